@@ -23,7 +23,7 @@ import msgspec
 with atheris.instrument_imports(include=["schemas", "pipeline"]):
     from pipeline.view import changes
     from pipeline.view.sequence import Sequence
-    from schemas.decoding import Decoder, Rejected
+    from schemas.decoding import Decoder
     from schemas.event import Event
     from schemas.instants import from_datetime
     from schemas.manifest import Manifest, Topic
@@ -80,11 +80,11 @@ def events(data: bytes) -> None:
 
 def _event(value: bytes) -> None:
     """A record is rejected with a reason that can be stored, or means what the standard library reads in it."""
-    try:
-        decoded = _decoder.event(value)
-    except Rejected as rejected:
-        _check_storable(rejected.detail)
+    accepted, rejects = _decoder.values([value])
+    if rejects:
+        _check_storable(rejects[0].detail)
         return
+    (decoded,) = accepted
     _check_storable(decoded.key + decoded.txn_id)
     if decoded != (expected := _second_opinion(value)):
         raise AssertionError(f"{decoded} is not {expected}")

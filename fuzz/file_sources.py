@@ -107,7 +107,7 @@ def check(data: bytes) -> None:
         return
     found = events(SOURCES[choice], path)
     for value, key in found or ():
-        if Decoder(RULES).event(value).key.encode() != key:
+        if list(Decoder(RULES).values([value])[0].keys) != [key.decode()]:
             raise AssertionError(f"{value!r} has the record key {key!r}")
     if path.suffix == ".csv" and found:
         # So small a file is otherwise read by the csv module alone, and never by Polars.

@@ -74,7 +74,8 @@ class CheckedEvents:
     def _check(self, name: str, first_line: int, lines: list[bytes]) -> tuple[list[bytes], list[bytes]]:
         """The values to send, and their keys."""
         events, rejects = self._decoder.values(lines)
-        keys: list[Any] = [event.key.encode() for event in events]
+        distinct = list(map(str.encode, events.keys))
+        keys: list[Any] = [distinct[code] for code in events.key.tolist()]
         for reject in rejects:
             line, place = lines[reject.offset], f"{name}, line {first_line + reject.offset}"
             if len(line) > MAX_LINE_BYTES:

@@ -2,9 +2,10 @@
 
 import struct
 from collections.abc import Sequence
-from zlib import crc32
+from typing import Any
 
 import msgspec
+from zlib_ng.zlib_ng import crc32
 
 
 class Records(msgspec.Struct):
@@ -28,7 +29,7 @@ class Records(msgspec.Struct):
 
     def fingerprints(self) -> list[int]:
         """The CRC-32 of each record's key followed by its value."""
-        keys, values = ([part or b"" for part in column] for column in (self.keys, self.values))
+        keys, values = (_filled(self.keys), _filled(self.values))
         return list(map(crc32, values, map(crc32, keys)))
 
 
@@ -44,3 +45,7 @@ class Witness(msgspec.Struct, frozen=True):
     def after(self, fingerprints: Sequence[int]) -> "Witness":
         words = struct.pack(f"<{len(fingerprints)}I", *fingerprints)
         return Witness(self.records + len(fingerprints), crc32(words, self.checksum))
+
+
+def _filled(column: list[Any]) -> list[bytes]:
+    return column if all(column) else [part or b"" for part in column]

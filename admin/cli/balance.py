@@ -23,10 +23,11 @@ def _day(text: str) -> date:
 
 
 def _time(text: str) -> datetime:
-    from schemas.instants import parse_instant, to_datetime
+    from schemas import rfc3339
+    from schemas.instants import to_datetime
 
     try:
-        return to_datetime(parse_instant(text))
+        return to_datetime(rfc3339.parse_one(text))
     except (ValueError, OverflowError):
         raise ValueError(f"{text!r} is not a time with an offset, such as 2026-01-31T18:00:00Z") from None
 

@@ -1,5 +1,6 @@
 """The `amendsctl` entry point: which module holds each command, and how failures end."""
 
+import os
 from importlib import import_module
 from typing import Any
 
@@ -59,3 +60,5 @@ def main() -> None:
 
     Every long option takes one dash or two.
     """
+    # NumPy would start a thread for each core, for linear algebra that nothing here uses, and before a fork.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

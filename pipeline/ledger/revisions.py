@@ -1,76 +1,97 @@
 """Which revision of each movement holds, and what a batch of events changes about that."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterator
 from datetime import date
 
 import msgspec
+import numpy as np
 
-from schemas.event import Event
+from schemas.columns import CANCELLED, Codes, Events, Mask, Numbers, starts
+from schemas.instants import FIRST_DAY, to_date
 
 DayChanges = dict[date, tuple[int, int]]  # to the number of active movements, and to their sum
 
-_Content = tuple[int | None, int | None]  # instant and quantity
-
 
 class Sifted(msgspec.Struct):
-    evidence: list[Event] = []  # each revision and content that is new, at its first offset
-    conflicts: list[Event] = []  # the first record that differs from an earlier one of its revision
-    day_changes: dict[str, DayChanges] = {}  # for each key that has new evidence
-    conflict_changes: Counter[str] = msgspec.field(default_factory=Counter)  # to each key's unsettled conflicts
+    evidence: Events  # each revision and content that is new, at its first offset
+    conflicts: Events  # the first record that differs from an earlier one of its revision
+    changes: list[tuple[str, DayChanges, int]]  # each key with new evidence: to its days and its unsettled conflicts
 
 
-def sift(known: Iterable[Event], events: Iterable[Event]) -> Sifted:
+def sift(known: Events, events: Events) -> Sifted:
     """`known` is the evidence of every movement that `events` touch. Both are in the order of their offsets."""
-    movements = _Movements()
-    movements.admit(known)
-    return movements.admit(events)
+    both, first_new = Events.joined([known, events]) if len(known) else events, len(known)
+    is_evidence = np.arange(len(both)) >= first_new
+    weight = is_evidence.astype(np.int64)  # 1 if it comes to hold, -1 if it ceases to
+    disputes = np.zeros(len(both), np.int64)  # likewise, for an unsettled conflict
+    conflicts = np.empty(0, np.int64)
+
+    # An event that is alone in its movement holds. Most are.
+    if len(rows := _with_rivals(both)):
+        is_evidence[rows] = weight[rows] = 0
+        revisions = _Revisions(both, rows)
+        is_evidence[revisions.rows] = revisions.rows >= first_new
+        conflicts = np.sort(revisions.second_contents())
+        for sign, among in (1, revisions.rows >= 0), (-1, revisions.rows < first_new):
+            holders, disputed = revisions.holders(among)
+            weight[holders] += sign
+            disputes[holders[disputed]] += sign
+
+    evidence = both if is_evidence.all() else both[is_evidence]
+    changes = list(_changes(both, np.bincount(evidence.key).nonzero()[0], weight, disputes))
+    return Sifted(evidence, both[conflicts[conflicts >= first_new]], changes)
 
 
-class _Movements:
-    def __init__(self) -> None:
-        # Within a disputed revision the first content holds. Nobody sees that: the key is blocked until it is settled.
-        self._holders: dict[str, dict[str, Event]] = defaultdict(dict)  # by key and txn_id
-        # Only for movements with more than one event, which most don't have.
-        self._contents: dict[tuple[str, str, int], set[_Content]] = defaultdict(set)
+class _Revisions:
+    """Each distinct revision and content at its first row, sorted by movement, revision and row."""
 
-    def admit(self, events: Iterable[Event]) -> Sifted:
-        sifted = Sifted(day_changes=defaultdict(dict))
-        holders, evidence, day_changes = self._holders, sifted.evidence, sifted.day_changes
-        for event in events:
-            holder = holders[event.key].setdefault(event.txn_id, event)
-            if holder is event:
-                evidence.append(event)
-            elif not self._replaces(event, holder, sifted):
-                continue
-            days, day, qty = day_changes[event.key], event.day, event.qty
-            if day is not None and qty is not None:
-                if day in days:
-                    count, net = days[day]
-                    days[day] = count + 1, net + qty
-                else:
-                    days[day] = 1, qty
-        return sifted
+    def __init__(self, events: Events, rows: Numbers) -> None:
+        movement = events.key[rows] << 32 | Codes().of(events.txn_id[rows].tolist())
+        identity = movement, events.revision[rows], events.instant_us[rows], events.qty[rows]
+        order = np.lexsort(identity[::-1])
+        distinct = order[starts(*(column[order] for column in identity))]
+        distinct = distinct[np.lexsort((distinct, identity[1][distinct], movement[distinct]))]
+        self.rows, self._movement, self._revision = rows[distinct], movement[distinct], identity[1][distinct]
 
-    def _replaces(self, event: Event, holder: Event, sifted: Sifted) -> bool:
-        """Weigh a further event of a movement. If it now holds, the earlier holder is taken out of its day."""
-        held = self._contents[event.key, event.txn_id, holder.revision]
-        held.add((holder.instant_us, holder.qty))
-        seen = self._contents[event.key, event.txn_id, event.revision]
-        if (event.instant_us, event.qty) in seen:
-            return False
-        seen.add((event.instant_us, event.qty))
-        sifted.evidence.append(event)
-        days = sifted.day_changes[event.key]
-        if len(seen) == 2:
-            sifted.conflicts.append(event)
-            sifted.conflict_changes[event.key] += event.revision == holder.revision
-        if event.revision <= holder.revision:
-            return False
-        self._holders[event.key][event.txn_id] = event
-        if len(held) > 1:
-            sifted.conflict_changes[event.key] -= 1
-        if holder.day is not None and holder.qty is not None:
-            count, net = days.get(holder.day, (0, 0))
-            days[holder.day] = count - 1, net - holder.qty
-        return True
+    def second_contents(self) -> Numbers:
+        firsts = starts(self._movement, self._revision)
+        return self.rows[1:][firsts[:-1] & ~firsts[1:]]
+
+    def holders(self, among: Mask) -> tuple[Numbers, Mask]:
+        """The row that holds for each movement, and whether its revision has other contents too.
+
+        Within a disputed revision the first content holds. Nobody sees that: the key is blocked until it is settled.
+        """
+        movement = self._movement[among]
+        (firsts,) = starts(movement, self._revision[among]).nonzero()
+        contents = np.diff(firsts, append=len(movement))
+        highest = starts(movement[firsts][::-1])[::-1]
+        return self.rows[among][firsts[highest]], contents[highest] > 1
+
+
+def _with_rivals(events: Events) -> Numbers:
+    """The rows that may share their movement with another, in order."""
+    hashes = events.key << 32 | events.txn_crc
+    order = hashes.argsort()
+    shared = ~starts(hashes[order])
+    shared[:-1] |= shared[1:]
+    return np.sort(order[shared])
+
+
+def _changes(
+    events: Events, keys: Numbers, weight: Numbers, disputes: Numbers
+) -> Iterator[tuple[str, DayChanges, int]]:
+    (rows,) = (weight * (events.instant_us != CANCELLED)).nonzero()
+    key_and_day = events.key[rows] << 32 | events.day[rows] - FIRST_DAY
+    order = key_and_day.argsort()
+    rows, (firsts,) = rows[order], starts(key_and_day[order]).nonzero()
+    counts = np.add.reduceat(weight[rows], firsts).tolist()
+    nets = np.add.reduceat((events.qty[rows] * weight[rows]).astype(object), firsts).tolist()  # may pass 64 bits
+    days = list(map(to_date, events.day[rows[firsts]].tolist()))
+    changes = list(zip(counts, nets, strict=True))
+
+    texts = list(events.keys)
+    bounds = (events.key[rows[firsts]].searchsorted(keys, side).tolist() for side in ("left", "right"))
+    unsettled = np.bincount(events.key, disputes).astype(np.int64)[keys].tolist()
+    for key, start, stop, conflicts in zip(keys.tolist(), *bounds, unsettled, strict=True):
+        yield texts[key], dict(zip(days[start:stop], changes[start:stop])), conflicts  # noqa: B905

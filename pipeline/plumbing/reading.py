@@ -13,7 +13,7 @@ from pipeline.plumbing.broker import Broker, failure, translated
 from pipeline.plumbing.patience import Patience
 from schemas.records import Records
 
-MAX_RECORDS_PER_READ = 5_000
+MAX_RECORDS_PER_READ = 2_500  # so that they stay in the processor's cache while they are decoded
 
 
 class Reader:

@@ -7,42 +7,51 @@ from operator import attrgetter
 
 import msgspec
 
+from schemas.columns import Codes, Events
 from schemas.decoding import Decoder
-from schemas.event import Event, Reject
+from schemas.event import Reject
 from schemas.records import Records
 
-_OFFSET = attrgetter("offset")
-_RECORD_OVERHEAD_BYTES = 400
+# About the memory that each takes during a commit, besides its text.
+_RECORD_BYTES = 250
+_KEY_BYTES = 900
 
 
 class Batch(msgspec.Struct):
     frontier: int
+    keys: Codes = msgspec.field(default_factory=Codes)
     offsets: "array[int]" = msgspec.field(default_factory=lambda: array("q"))
     fingerprints: "array[int]" = msgspec.field(default_factory=lambda: array("L"))
-    events: list[Event] = []
+    parts: list[Events] = []
     rejects: list[Reject] = []
-    weight_bytes: int = 0  # about the memory that it takes
+    weight_bytes: int = 0
     started_at: float = msgspec.field(default_factory=time.monotonic)
 
     def add(self, records: Records, decoder: Decoder) -> None:
-        events, rejects = decoder.records(records)
+        known_keys = len(self.keys)
+        events, rejects = decoder.records(records, self.keys)
         self.frontier = records.frontier
         self.offsets.fromlist(records.offsets)
         self.fingerprints.fromlist(records.fingerprints())
-        self.events += events
+        self.parts.append(events)
         self.rejects += rejects
-        self.weight_bytes += len(records) * _RECORD_OVERHEAD_BYTES
-        self.weight_bytes += sum(map(len, filter(None, records.values))) + sum(
-            len(reject.raw_key or b"") for reject in rejects
-        )
+        self.weight_bytes += len(records) * _RECORD_BYTES + (len(self.keys) - known_keys) * _KEY_BYTES
+        self.weight_bytes += sum(map(len, events.txn_id.tolist()))
+        self.weight_bytes += sum(len(reject.raw_key or b"") + len(reject.raw_value or b"") for reject in rejects)
+
+    def events(self) -> Events:
+        if len(self.parts) > 1:
+            self.parts = [Events.joined(self.parts)]
+        return self.parts[0]
 
     def halves(self) -> tuple["Batch", "Batch"]:
         cut = len(self.offsets) // 2
-        middle = self.offsets[cut]
-        events, rejects = bisect_left(self.events, middle, key=_OFFSET), bisect_left(self.rejects, middle, key=_OFFSET)
+        middle, events = self.offsets[cut], self.events()
+        early, rejects = events.offset < middle, bisect_left(self.rejects, middle, key=attrgetter("offset"))
+        offsets, fingerprints = self.offsets, self.fingerprints
         return (
-            Batch(middle, self.offsets[:cut], self.fingerprints[:cut], self.events[:events], self.rejects[:rejects]),
+            Batch(middle, self.keys, offsets[:cut], fingerprints[:cut], [events[early]], self.rejects[:rejects]),
             Batch(
-                self.frontier, self.offsets[cut:], self.fingerprints[cut:], self.events[events:], self.rejects[rejects:]
+                self.frontier, self.keys, offsets[cut:], fingerprints[cut:], [events[~early]], self.rejects[rejects:]
             ),
         )

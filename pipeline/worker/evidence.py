@@ -1,15 +1,14 @@
-"""Evidence rows in the binary format of PostgreSQL's COPY.
-
-There is one for nearly every event, and packing them here takes half the time that psycopg's adapters do.
-"""
+"""Evidence rows in the binary format of PostgreSQL's COPY. There is one for nearly every event."""
 
 import struct
 from collections.abc import Iterator
 from datetime import date
-from zlib import crc32
 
-from pipeline.plumbing.slots import key_slots
-from schemas.event import Event
+import numpy as np
+
+from pipeline.plumbing.slots import slot
+from schemas.columns import CANCELLED, Events, Numbers, numbers
+from schemas.instants import days_since_epoch
 
 COPY = """
     copy amends.evidence (slot, source_offset, arrived_ms, revision, instant_us, qty, day, txn_id, partition_id, key)
@@ -18,41 +17,53 @@ COPY = """
 
 _HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _TRAILER = b"\xff\xff"
-_FIRST_DAY = date(2000, 1, 1).toordinal()
-_ROWS_PER_WRITE = 1_000
+_FIELDS = 10
+_DAY_ZERO = days_since_epoch(date(2000, 1, 1))
+_ROWS_PER_WRITE = 4_000
 
 # A row is its number of fields, and then each field's length and bytes. A null has the length -1.
-_active = struct.Struct(">h iq iq iq iq iq iq ii i").pack
-_cancelled = struct.Struct(">h iq iq iq iq i i i i").pack
-_place = struct.Struct(">ii i").pack
+# A head runs up to the length of txn_id.
+_HEAD = np.dtype(
+    [
+        ("fields", ">i2"),
+        ("bigints", [("length", ">i4"), ("value", ">i8")], 6),
+        ("day", ">i4", 2),
+        ("txn_id_length", ">i4"),
+    ]
+)
+_CONTENT = slice(2 + 4 * 12, _HEAD.itemsize - 4)  # instant_us, qty and day
+_NO_CONTENT = struct.pack(">iii", -1, -1, -1)
+_tail = struct.Struct(">ii i").pack
 
 
-def copy_data(partition_id: int, events: list[Event]) -> Iterator[bytes]:
+def slots(events: Events) -> Numbers:
+    return numbers([slot(key, "") for key in events.keys])[events.key] | events.txn_crc
+
+
+def copy_data(partition_id: int, events: Events) -> Iterator[bytes]:
     """In the index's order, so that PostgreSQL visits each of its pages once. That halves its work."""
-    keys: dict[str, tuple[int, bytes, list[bytes]]] = {}
-    for e in events:
-        if (of_key := keys.get(e.key)) is None:
-            key = e.key.encode()
-            of_key = keys[e.key] = key_slots(e.key)[0], _place(4, partition_id, len(key)) + key, []
-        first_slot, place, rows = of_key
-        txn_id = e.txn_id.encode()
-        slot = first_slot | crc32(txn_id)
-        if e.day is None:
-            head = _cancelled(10, 8, slot, 8, e.offset, 8, e.arrived_ms, 8, e.revision, -1, -1, -1, len(txn_id))
-        else:
-            head = _active(
-                10, 8, slot, 8, e.offset, 8, e.arrived_ms, 8, e.revision,
-                8, e.instant_us, 8, e.qty, 4, e.day.toordinal() - _FIRST_DAY, len(txn_id),
-            )  # fmt: skip
-        rows.append(head + txn_id + place)
+    tails = np.array([_tail(4, partition_id, len(key)) + key for key in map(str.encode, events.keys)], object)
+    all_slots = slots(events)
+    order = all_slots.argsort()
+    yield _HEADER
+    for start in range(0, len(events), _ROWS_PER_WRITE):
+        rows = order[start : start + _ROWS_PER_WRITE]
+        part = events[rows]
+        txn_ids = part.txn_id.tolist()
+        pieces = txn_ids * 3
+        pieces[0::3], pieces[1::3] = _heads(part, all_slots[rows], numbers(list(map(len, txn_ids)))), txn_ids
+        pieces[2::3] = tails[part.key].tolist()
+        yield b"".join(pieces)
+    yield _TRAILER
 
-    ready = [_HEADER]
-    for _, _, rows in sorted(keys.values(), key=lambda of_key: of_key[0]):
-        rows.sort()  # each starts with its slot, high byte first
-        ready += rows
-        rows.clear()
-        if len(ready) >= _ROWS_PER_WRITE:
-            for start in range(0, len(ready), _ROWS_PER_WRITE):
-                yield b"".join(ready[start : start + _ROWS_PER_WRITE])
-            ready = []
-    yield b"".join([*ready, _TRAILER])
+
+def _heads(events: Events, its_slots: Numbers, txn_id_lengths: Numbers) -> list[bytes]:
+    packed = np.empty(len(events), _HEAD)
+    packed["fields"], packed["txn_id_length"] = _FIELDS, txn_id_lengths
+    bigints = its_slots, events.offset, events.arrived_ms, events.revision, events.instant_us, events.qty
+    packed["bigints"]["length"], packed["bigints"]["value"] = 8, np.transpose(bigints)
+    packed["day"][:, 0], packed["day"][:, 1] = 4, events.day - _DAY_ZERO
+    heads: list[bytes] = packed.view(f"V{_HEAD.itemsize}").tolist()
+    for row in (events.instant_us == CANCELLED).nonzero()[0].tolist():
+        heads[row] = heads[row][: _CONTENT.start] + _NO_CONTENT + heads[row][_CONTENT.stop :]
+    return heads

@@ -1,6 +1,9 @@
 """A partition that this worker owns: taking it over, and committing to it."""
 
 from collections.abc import Iterator
+from operator import itemgetter
+
+import numpy as np
 
 from pipeline.daemons import epochs
 from pipeline.daemons.group import Start
@@ -11,6 +14,7 @@ from pipeline.ledger.revisions import sift
 from pipeline.plumbing import database
 from pipeline.worker.batch import Batch
 from pipeline.worker.store import SQL, Store
+from schemas.columns import Events
 from schemas.records import Witness
 
 # A commit's keys are restated a group at a time, which bounds memory. The bound on a commit is for its duration.
@@ -71,13 +75,14 @@ class OwnedPartition:
 
     def _fold(self, batch: Batch, messages: Messages) -> None:
         store, terms = self._store, self._session.manifest.rules.terms
-        stored = store.states({event.key for event in batch.events})
-        sifted = sift(store.evidence([event for event in batch.events if event.key in stored]), batch.events)
+        events, stored = batch.events(), store.states(batch.keys)
+        has_evidence = np.array([key in stored for key in batch.keys], np.bool_)
+        sifted = sift(Events.of(batch.keys, store.evidence(events[has_evidence[events.key]])), events)
 
         states = {}
-        for key in sorted(sifted.day_changes):
+        for key, day_changes, conflicts in sorted(sifted.changes, key=itemgetter(0)):
             state = states[key] = stored.get(key) or KeyState(terms(key).opening, [])
-            state.take(sifted.day_changes[key], sifted.conflict_changes.get(key, 0))
+            state.take(day_changes, conflicts)
         days = [state.days_at_stake() for state in states.values()]
         if sum(days) > MAX_DAYS_PER_COMMIT and len(batch.offsets) > 1:
             raise _TooMuchOutput

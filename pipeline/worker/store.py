@@ -7,6 +7,7 @@ from itertools import starmap
 from operator import attrgetter
 
 import msgspec
+import numpy as np
 from psycopg.rows import TupleRow
 
 from pipeline.ledger.balances import Block, KeyState
@@ -14,6 +15,7 @@ from pipeline.plumbing import outbox
 from pipeline.plumbing.database import Connection, queries
 from pipeline.plumbing.slots import slot
 from pipeline.worker import evidence
+from schemas.columns import Events
 from schemas.event import Event, Reject
 
 SQL = queries(__file__)
@@ -40,11 +42,11 @@ class Store:
         rows = self._rows("states", keys="\n".join(sorted(keys)))
         return {key: _decode_state(state) for key, state in rows}
 
-    def evidence(self, events: list[Event]) -> list[Event]:
+    def evidence(self, events: Events) -> list[Event]:
         """All of it for the movements of `events`, and for any others that share their slots, by offset."""
         if not events:
             return []
-        slots = _encoder.encode([slot(event.key, event.txn_id) for event in events])
+        slots = _encoder.encode(np.sort(evidence.slots(events)).tolist())
         rows = self._rows("evidence", slots=f"{{{slots[1:-1].decode()}}}")
         return sorted(starmap(Event, rows), key=attrgetter("offset"))
 
@@ -57,13 +59,13 @@ class Store:
                 blocks[key].append(_decode_block(block))
         return {key: sorted(found, key=attrgetter("earlier_days")) for key, found in blocks.items()}
 
-    def add_evidence(self, events: list[Event]) -> None:
+    def add_evidence(self, events: Events) -> None:
         if events:
             with self._connection.cursor().copy(evidence.COPY) as copy:
                 for data in evidence.copy_data(self._id, events):
                     copy.write(data)
 
-    def add_conflicts(self, events: list[Event]) -> None:
+    def add_conflicts(self, events: Events) -> None:
         rows = [(slot(e.key, e.txn_id), self._id, e.offset, e.key, e.txn_id, e.revision) for e in events]
         self._append("conflicts", _CONFLICT, rows)
 

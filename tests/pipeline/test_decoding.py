@@ -18,7 +18,7 @@ def judge(value, key=KEY, partition=0, **settings):
     usual = {"timezone": "UTC", "scale": 2, "partitions": 1, "defaults": Terms(0, None), "keys": {}}
     decoder = Decoder(Rules("stock", date(2026, 1, 1), **usual | settings))
     events, rejects = decoder.records(Records(partition, [7], [1234], [key], [value and line(value)], 8))
-    return events[0] if events else rejects[0].reason
+    return next(iter(events)) if events else rejects[0].reason
 
 
 def with_qty(text):
@@ -67,6 +67,18 @@ def test_quantities_are_exact_or_rejected(qty, verdict):
         ("UTC", "2026-01-01T12:00:00", "MALFORMED"),
         ("UTC", "2026-01-01T12:00:00+0100", "MALFORMED"),
         ("UTC", "2026-02-30T12:00:00Z", "MALFORMED"),
+        ("UTC", "2028-02-29 12:00:00.5-00:00", date(2028, 2, 29)),
+        ("UTC", "2100-02-29T12:00:00Z", "MALFORMED"),
+        ("UTC", "2026-13-01T12:00:00Z", "MALFORMED"),
+        ("UTC", "2026-01-00T12:00:00Z", "MALFORMED"),
+        ("UTC", "0000-12-31T23:00:00-02:00", "MALFORMED"),
+        ("UTC", "2026-01-01T24:00:00Z", "MALFORMED"),
+        ("UTC", "2026-01-01T12:60:00Z", "MALFORMED"),
+        ("UTC", "2026-01-01T12:00:61Z", "MALFORMED"),
+        ("UTC", "2026-01-02T12:00:00+24:00", "MALFORMED"),
+        ("UTC", "2026-01-02T12:00:00+01:60", "MALFORMED"),
+        ("UTC", "2026-01-01T12:00:00Z\n", "MALFORMED"),
+        ("UTC", "2026-01-0\u0661T12:00:00Z", "MALFORMED"),
         ("UTC", "2026-01-01", "MALFORMED"),
     ],
 )

@@ -12,6 +12,7 @@ from pipeline.ledger import balances
 from pipeline.ledger.balances import KeyState
 from pipeline.ledger.messages import Messages
 from pipeline.ledger.revisions import sift
+from schemas.columns import Codes, Events
 from schemas.errors import AmendsError
 from schemas.event import Event
 
@@ -25,6 +26,11 @@ def event(txn_id, revision, day, qty):
     return Event("K\tL", txn_id, revision, day, when, None if day is None else qty, 0, 0)
 
 
+def sifting(known, events):
+    keys = Codes()
+    return sift(Events.of(keys, known), Events.of(keys, events))
+
+
 class Folder:
     """One key, driven as a worker drives it, with a consumer of what it restates."""
 
@@ -33,9 +39,10 @@ class Folder:
         self.closes, self.alerts = {}, set()
 
     def commit(self, events):
-        sifted = sift(self.evidence, events)
+        sifted = sifting(self.evidence, events)
         self.evidence += sifted.evidence
-        self.state.take(sifted.day_changes.get("K\tL", {}), sifted.conflict_changes["K\tL"])
+        for _, changes, conflicts in sifted.changes:
+            self.state.take(changes, conflicts)
         if first := self.state.reaches_back_to():
             kept = sum(block.days[-1][0] < first for block in self.blocks)
             self.state.prepend(self.blocks[kept:])
@@ -112,8 +119,13 @@ def test_a_repeat_and_a_stale_revision_restate_nothing():
 
 def test_a_conflict_is_recorded_once_at_its_first_differing_record():
     first, second, third = event("a", 1, 0, 1), event("a", 1, 0, 2), event("a", 1, None, None)
-    sifted = sift([], [first, event("a", 1, 0, 1), second, third])
-    assert (sifted.evidence, sifted.conflicts) == ([first, second, third], [second])
+    sifted = sifting([], [first, event("a", 1, 0, 1), second, third])
+    assert (list(sifted.evidence), list(sifted.conflicts)) == ([first, second, third], [second])
+
+
+def test_movements_whose_ids_share_a_checksum_stay_apart():
+    closes, _ = Folder().commit([event("plumless", 1, 0, -1), event("buckeroo", 2, 0, -2)])
+    assert closes == {ORIGIN: 97}
 
 
 def test_a_large_restatement_is_split_into_numbered_parts_that_add_up():

@@ -29,7 +29,8 @@ class Files:
         rules = msgspec.structs.replace(RULES, **(rules or {}))
         batches = records.by_partition(loading.rehearse(rules, msgspec.convert(document, Source), path), rules)
         sent = [(record["value"], record["key"]) for _, batch in batches for record in batch]
-        assert all(Decoder(rules).event(value).key.encode() == key for value, key in sent)
+        accepted, _ = Decoder(rules).values([value for value, _ in sent])
+        assert [event.key.encode() for event in accepted] == [key for _, key in sent]
         return [json.loads(value) for value, _ in sent]
 
     def read(self, content, *arguments, **settings):

@@ -101,6 +101,21 @@ def odd_records(rng, layouts, count):
         yield rng.choice([key] * 30 + [None, b"A\tC"]), rng.choice([bytes(value)] * 50 + [None, b"", value + b"\n}"])
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_shared_decoders_verdict_on_a_record_does_not_depend_on_its_neighbours(seed):
+    rng = random.Random(seed)
+    decoder = Decoder(rules(scale=seed % 3, timezone="Europe/Berlin", listed=seed == 3))
+    keys, values = zip(*odd_records(rng, LAYOUTS[:2], 600), strict=True)
+    offsets = list(range(len(keys)))
+    records = Records(murmur2(b"A\tB", 2), offsets, offsets, list(keys), [v and bytes(v) for v in values], len(keys))
+    events, rejects = decoder.records(records)
+    assert min(len(events), len(rejects)) > 100
+    for size in 1, 3:
+        parts = [decoder.records(records.part(start, start + size, 0)) for start in offsets[::size]]
+        assert [event for found, _ in parts for event in found] == list(events)
+        assert [reject for _, found in parts for reject in found] == rejects
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_columns_give_the_shared_decoders_verdict_on_every_record(seed, monkeypatch):
     rng = random.Random(seed)

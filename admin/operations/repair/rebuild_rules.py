@@ -33,7 +33,7 @@ class RuleChange:
             if self._new.timezone != self._old.timezone:
                 self._check_not_from_file(records)
             if may_reject and (rejects := new.records(records)[1]):
-                accepted = {event.offset for event in old.records(records)[0]}
+                accepted = set(old.records(records)[0].offset.tolist())
                 lost = [reject for reject in rejects if reject.offset in accepted]
                 count += len(lost)
                 named += [

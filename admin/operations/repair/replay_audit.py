@@ -8,6 +8,7 @@ from pipeline.plumbing.broker import Broker
 from pipeline.plumbing.database import Connection, queries
 from pipeline.plumbing.patience import Patience
 from pipeline.worker.store import Store
+from schemas.columns import Events
 from schemas.decoding import Decoder
 from schemas.event import Event, Reject
 from schemas.manifest import Manifest
@@ -48,7 +49,7 @@ class Audit:
         events, rejects = self._decoder.records(records)
         self._report.records += len(records)
         self._report.rejects += len(rejects)
-        self._keys.update(event.key for event in events)
+        self._keys.update(events.keys)
         self._check_events(events)
         self._check_rejects(rejects, records.frontier)
         self._frontier = records.frontier
@@ -63,7 +64,7 @@ class Audit:
         if not self._report.difference_count:
             self._check_no_other_evidence()
 
-    def _check_events(self, events: list[Event]) -> None:
+    def _check_events(self, events: Events) -> None:
         report, evidence = self._report, self._store.evidence(events)
         first = {_content(stored): stored for stored in reversed(evidence)}
         by_offset = {stored.offset: stored for stored in evidence}

@@ -15,6 +15,7 @@ from pipeline.ledger.revisions import sift
 from pipeline.plumbing.database import Connection, queries
 from pipeline.plumbing.slots import key_slots
 from pipeline.worker.store import Store
+from schemas.columns import Codes, Events
 from schemas.event import Event
 from schemas.quantity import to_text
 from schemas.rules import Rules
@@ -47,9 +48,9 @@ class Refold:
         with meter("Refolding the keys", len(waiting)) as show:
             for events, past_slot in self._evidence(sorted({slots for slots, _ in waiting})):
                 # Other keys may share the slots.
-                sifted = sift([], sorted((e for e in events if e.key in self._keys), key=attrgetter("offset")))
-                for key, changes in sifted.day_changes.items():
-                    folds.setdefault(key, self._fresh(key)).take(changes, sifted.conflict_changes[key])
+                own = Events.of(Codes(), sorted((e for e in events if e.key in self._keys), key=attrgetter("offset")))
+                for key, changes, conflicts in sift(own[:0], own).changes:
+                    folds.setdefault(key, self._fresh(key)).take(changes, conflicts)
                 complete = {}
                 while waiting and waiting[-1][0][1] < past_slot:
                     _, key = waiting.pop()
