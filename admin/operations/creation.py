@@ -1,6 +1,7 @@
 """Making a namespace: its topics, its rows and its manifest. Nothing is overwritten."""
 
 import re
+from itertools import count
 from pathlib import Path
 
 import msgspec
@@ -102,6 +103,17 @@ def check_free(connection: Connection, namespace: str, source_topic: str, output
                 f"The namespace {other} uses {source_topic} or {output_topic}, and only source topics can be shared. "
                 "Choose another topic name."
             )
+
+
+def free_namespace(connection: Connection, broker: Broker, ledger: str) -> str:
+    """The first of ledger-2, ledger-3 and so on. Not one that was dropped either: the history would confuse the two."""
+    query = "select moved_to from amends.history where ledger = %s and what = 'create namespace'"
+    used = {name for (name,) in connection.execute(query, [ledger])} if migrations.is_installed(connection) else set()
+    return next(
+        name
+        for name in (f"{ledger[:56]}-{number}" for number in count(2))
+        if not (name in used or namespaces.exists(connection, name) or topics.describe(broker, f"{name}-output"))
+    )
 
 
 def register(connection: Connection, manifest: Manifest) -> None:
