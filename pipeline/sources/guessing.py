@@ -35,23 +35,29 @@ _HINTS = {
     ],
     "item": [
         r"item|sku|stock code|product|produ[ki]t|arti[ck]|part\b|material|isin|\bean\b|gtin|upc",
-        r"symbol|ticker|asset|code|name",
+        r"symbol|ticker|asset|code|name|^what$",
     ],
     "location": [
         r"location|warehouse|\bwh\b|site|store|depot|lager|plant|branch|\bbin\b|magazzino|almac[eé]n|entrep[oô]t",
-        r"area|region|country|account|portfolio|portefeuille",
+        r"area|region|country|account|portfolio|portefeuille|^where$",
     ],
     "txn_id": [
         r"^id$|txn|(transaction|movement|entry) (id|no|number)|uuid",
-        r"invoice|document|\bdoc\b|beleg|order|receipt|voucher|\bref",
-        r"\bid\b|\bline\b|\bpos|\bno\b|\bnr\b",
+        r"invoice|document|\bdoc\b|beleg|\border\b|receipt|voucher|\bref",
+        r"\bid\b|\bline\b|\bpos|\bno\b|\bnr\b|^#$",
     ],
     "type": [r"\btype?\b|kind|direction|(^| |s)(art|typ)\b|vorgang|reason|action|operation|^transaction$|^movement$"],
 }
 _UNLIKELY = {
     "valid_time": r"due|expir|updated|modified|created|export|print|birth",
-    "qty": r"price|cost|balance|\bid\b|\bno\b|\bnr\b|code|line|year|rate|on hand",
+    "qty": r"price|preis|pri[xj]|precio|prezzo|cost|balance|\bid\b|\bno\b|\bnr\b|code|line|year|rate|on hand",
     "item": r"name|description|group|category|type",
+}
+
+# Row types that say by themselves which way stock moves. A return or a transfer doesn't.
+_DIRECTIONS = {
+    1: "in|inbound|incoming|receipts?|received|purchases?|goods in|(waren)?eingang|zugang|einkauf|entrée|entrada",
+    -1: "out|outbound|outgoing|issues?|issued|sales?|sold|goods out|(waren)?ausgang|abgang|verkauf|sortie|salida",
 }
 
 
@@ -64,12 +70,17 @@ class Guess(msgspec.Struct, kw_only=True):
     rivals: dict[str, list[str]] = {}  # other columns that could have filled a role
     first_year: int = 0
     scale: int = 0
-    date_formats: list[str] = []  # several where the file can't settle it
+    date_formats: list[str] = []  # several where the file can't settle it, with day-first before the others
     decimal_marks: list[str] = []
     empty_rows: dict[str, int] = {}  # by role
     type_column: str | None = None
-    type_values: list[str] = []
+    signs: dict[str, int | None] = {}  # by the type column's values; None where the word doesn't say
     has_negatives: bool = False
+
+    @property
+    def signed_by_type(self) -> bool:
+        """Whether the types alone say which rows add and which take away."""
+        return not self.has_negatives and set(self.signs.values()) == {1, -1}
 
 
 def guess(file: File, dialect: Dialect, today: date) -> Guess:
@@ -82,9 +93,11 @@ def guess(file: File, dialect: Dialect, today: date) -> Guess:
         rows = pl.concat(file.batches(list(dict.fromkeys(filter(None, roles)))))
 
     if found.type_column:
-        found.type_values = rows[tables.text_of(found.type_column)].unique(maintain_order=True).to_list()
-        if len(found.type_values) > _MAX_TYPES:
-            found.type_column, found.type_values = None, []
+        values = rows[tables.text_of(found.type_column)].unique(maintain_order=True)
+        if len(values) > _MAX_TYPES:
+            found.type_column = None
+        else:
+            found.signs = {value: _direction(value) for value in values}
     for role in ("item", "qty"):
         if header := getattr(found, role):
             cells = rows[tables.text_of(header)]
@@ -106,14 +119,20 @@ def _roles(sample: pl.DataFrame, dialect: Dialect) -> Guess:
     dated = _ranked("valid_time", [header for header, cells in filled.items() if _holds_dates(cells, dialect)])
     numbers = _ranked("qty", [header for header, cells in filled.items() if _holds_numbers(cells)])
     numbers = [header for header in numbers if header not in dated[:1]]
-    for kind, headers, advice in (("dates", dated, " If one does, pass --date-format."), ("numbers", numbers, "")):
+    ids_or_keys = [header for header in numbers if _identifies(header, filled[header]["text"])]
+    amounts = [header for header in numbers if header not in ids_or_keys]
+    qty = amounts or [header for header in ids_or_keys if _score("txn_id", header) <= 0]
+    for kind, headers, advice in (
+        ("dates", dated, " If one does, pass --date-format."),
+        ("numbers other than ids", qty, ""),
+    ):
         if not headers:
             raise Refused(
                 f"None of its columns ({', '.join(map(quoted, columns))}) holds {kind}, and a movement needs a date "
                 f"and a quantity.{advice}"
             )
 
-    free = [header for header in filled if header not in (*dated, numbers[0])]
+    free = [header for header in filled if header not in (*dated, qty[0])]
 
     def take(role: str) -> list[str]:
         return _ranked(role, [header for header in free if _score(role, header) > 0])
@@ -136,11 +155,31 @@ def _roles(sample: pl.DataFrame, dialect: Dialect) -> Guess:
         item=next(iter(items), None),
         location=next(iter(chosen["location"]), None),
         valid_time=dated[0],
-        qty=numbers[0],
+        qty=qty[0],
         txn_id=ids,
-        rivals={"item": items[1:], "location": chosen["location"][1:], "valid_time": dated[1:], "qty": numbers[1:]},
+        rivals={
+            "item": items[1:],
+            "location": chosen["location"][1:],
+            "valid_time": dated[1:],
+            "qty": [header for header in amounts[1:] if _score("qty", header) >= 0],
+        },
         type_column=next(iter(chosen["type"] or few_words), None),
     )
+
+
+def _identifies(header: str, texts: pl.Series) -> bool:
+    """Whether a column of numbers names or counts off its rows, by its header, its leading zeros or its steps of 1."""
+    if _score("qty", header) > 0 or not texts.str.contains("^[0-9]{1,18}$").all():
+        return False
+    return (
+        any(_score(role, header) > 0 for role in ("txn_id", "item", "location"))
+        or texts.str.contains("^0[0-9]").any()
+        or (len(texts) > 2 and (texts.cast(pl.Int64).diff() == 1).all())
+    )
+
+
+def _direction(value: str) -> int | None:
+    return next((sign for sign, words in _DIRECTIONS.items() if re.fullmatch(words, value, re.IGNORECASE)), None)
 
 
 def _score(role: str, header: str) -> float:
@@ -198,4 +237,4 @@ def _learn_quantities(found: Guess, cells: pl.DataFrame, dialect: Dialect) -> No
             number = json_number(text, "." if typed else mark) or "0"
             with suppress(ArithmeticError):
                 found.scale = max(found.scale, min(-int(Decimal(number).as_tuple().exponent), MAX_SCALE))
-    found.has_negatives = cells["text"].str.contains(r"^[(\u2212-]|-$").any()
+    found.has_negatives = cells["text"].str.contains(r"^[(\u2212\u2013-]|-$").any()

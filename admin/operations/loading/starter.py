@@ -68,13 +68,14 @@ def init(sample: Path, path: Path, dialect: Dialect, ledger: str, name: str | No
     guesses = {
         **{role: getattr(found, role) or "a constant" for role in ("item", "location", "valid_time", "qty")},
         "txn_id": ", ".join(found.txn_id) or "none",
-        "sign": f"as written, whatever {found.type_column} says" if found.type_column else "as written",
+        "sign": f"by {found.type_column}" if found.signed_by_type else "as written",
     }
-    steps = [
-        f"check the lines marked GUESS in {path}",
-        f"amendsctl create {shlex.quote(str(path))}",
-        f"amendsctl load --source {name}",
-    ]
+    steps = [f"check the lines marked GUESS in {path}, and set a threshold if you want alerts"]
+    if found.type_column and not (found.signed_by_type or found.has_negatives):
+        steps.append(f"set sign: no quantity is negative, so every row adds, whatever {found.type_column} says")
+    if problem:
+        steps.append("mend the problem above, in that file or in the export")
+    steps += [f"amendsctl create {shlex.quote(str(path))}", "amendsctl refresh"]
     return Started(str(path), ledger, name, guesses, problem is None, problem, steps)
 
 
@@ -116,7 +117,9 @@ def _source(found: Guess, dialect: Dialect, name: str, path: str) -> list[str]:
         if getattr(dialect, setting) != getattr(Dialect(), setting)
     ]
     for setting, options in (("date_format", found.date_formats), ("decimal_mark", found.decimal_marks)):
-        if len(options) > 1:
+        if len(options) > 1 and options[0].startswith("%d."):
+            lines.append(_line(setting, options[0], "GUESS: dates with dots are written day first"))
+        elif len(options) > 1:
             lines += [_line(f"# {setting}", option, "CHOOSE ONE: the sample fits either") for option in options]
         elif options:
             lines.append(_line(setting, options[0], "as in the sample"))
@@ -142,11 +145,15 @@ def _source(found: Guess, dialect: Dialect, name: str, path: str) -> list[str]:
 
 def _sign(found: Guess) -> list[str]:
     if found.type_column:
-        values = ", ".join(f"{_toml(value)} = 1" for value in found.type_values)
+        signs = dict.fromkeys(found.signs, 1) if found.has_negatives else found.signs
+        values = ", ".join(f"{_toml(value)} = {sign or 1}" for value, sign in signs.items())
+        setting = f"sign = {{ column = {_toml(found.type_column)}, values = {{ {values} }} }}"
+        if found.signed_by_type:
+            return ["# GUESS: no quantity is negative, so the type decides: 1 adds, -1 takes away, 0 skips.", setting]
         seen = "" if found.has_negatives else " None is negative."
         return [
             f"# GUESS: quantities count as written.{seen} If the type decides, give each 1, -1, or 0 to skip its rows:",
-            f"# sign = {{ column = {_toml(found.type_column)}, values = {{ {values} }} }}",
+            f"# {setting}",
         ]
     return [_comment("# sign = -1", "GUESS: quantities add to the balance as written. -1 is for a list of sales")]
 
