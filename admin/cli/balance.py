@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from admin.cli import options
+from admin.cli import options, summaries
 from admin.cli.output import emit
 from schemas.errors import AmendsError
 
@@ -13,13 +13,6 @@ _NO_MOVEMENT = (
     "That is the opening: the view has no movement behind it. Keys are exact text, so check case and leading zeros. "
     "`amendsctl inspect` shows whether the view lags."
 )
-
-
-def _day(text: str) -> date:
-    try:
-        return date.fromisoformat(text)
-    except ValueError:
-        raise ValueError(f"{text!r} is not a day such as 2026-01-31") from None
 
 
 def _time(text: str) -> datetime:
@@ -35,7 +28,7 @@ def _time(text: str) -> datetime:
 @options.manifest()
 @click.argument("item")
 @click.argument("location")
-@options.option("on", type=_day, metavar="DAY", help="The close of this day. Default: after every movement.")
+@options.option("on", type=options.day, metavar="DAY", help="The close of this day. Default: after every movement.")
 @options.option(
     "known-at", type=_time, metavar="TIME", help="From the events that had arrived by then, as in 2026-01-31T18:00:00Z."
 )
@@ -43,13 +36,15 @@ def _time(text: str) -> datetime:
 def balance_command(
     manifest_path: Path, item: str, location: str, on: date | None, known_at: datetime | None, output_format: str | None
 ) -> None:
-    """Show a key's carried-forward close, as known now or at an earlier time."""
+    """Show a key's carried-forward close, as known now or at an earlier time.
+
+    It reads the live view, which is not verified.
+    """
     from admin.operations.reading.balance import balance
-    from pipeline.plumbing import database
     from schemas.manifest import Manifest
 
     manifest = Manifest.read(manifest_path)
-    with database.connect(options.services()) as connection:
+    with options.connected() as connection:
         result = balance(connection, manifest, item, location, on, known_at)
     emit(result, output_format)
     if not (result.carried_from or result.reason or on or known_at):
@@ -61,27 +56,23 @@ def balance_command(
 @options.manifest()
 @click.argument("item")
 @click.argument("location")
-@click.argument("day", type=_day)
-@options.option(
-    "limit",
-    type=click.IntRange(1, 10**9),
-    default=1000,
-    show_default=True,
-    help="List this many of the latest revisions.",
-)
+@click.argument("day", type=options.day)
+@options.limit(1000, "List this many of the latest revisions.")
 @options.output_format()
 def explain_command(
     manifest_path: Path, item: str, location: str, day: date, limit: int, output_format: str | None
 ) -> None:
-    """Show how a day's close came about, and each revision that changed it."""
+    """Show how a day's close came about, and each revision that changed it.
+
+    DAY is written as 2026-01-31. It reads the live view, which is not verified.
+    """
     from admin.operations.reading.explanation import explain
-    from pipeline.plumbing import database
     from schemas.manifest import Manifest
 
     manifest = Manifest.read(manifest_path)
-    with database.connect(options.services()) as connection:
+    with options.connected() as connection:
         result = explain(connection, manifest, item, location, day, limit)
-    emit(result, output_format)
+    emit(result, output_format, summaries.explanation)
     if not (result.revisions_in_all or result.reason):
         click.echo(_NO_MOVEMENT, err=True)
     _refuse_if_blocked(result.reason)

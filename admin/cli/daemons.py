@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from admin.cli import options
+from admin.cli.output import emit
 from admin.cli.serve import address, check_serving, listeners
 from pipeline.plumbing.listeners import Address
 
@@ -22,7 +23,7 @@ from pipeline.plumbing.listeners import Address
 @options.option("serve", is_flag=True, help="Also do what `amendsctl serve` does.")
 @listeners
 @options.option("parent", type=int, hidden=True)
-@options.timeout()
+@options.timeout("With --until-drained: give up after this long. Default: after 30s without progress.")
 @options.output_format()
 def run_command(
     manifest_path: Path,
@@ -35,13 +36,13 @@ def run_command(
     timeout_s: float | None,
     output_format: str | None,
 ) -> None:
-    """Run workers, a relay and views until SIGTERM.
+    """Run the pipeline, which keeps the live view up to date, until stopped.
 
-    A daemon that is killed is started again. A manifest that is replaced is followed.
+    It supervises workers, a relay and views, and starts a killed one again. It follows a manifest that is replaced.
+    Ctrl-C or SIGTERM ends it.
     """
     import logging
 
-    from admin.cli.output import emit
     from admin.operations.running.supervisor import Supervisor
 
     if timeout_s is not None and not until_drained:

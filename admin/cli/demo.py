@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from admin.cli import options
+from admin.cli.output import emit, wants_table
 from admin.cli.serve import check_serving, listeners
 from pipeline.plumbing.listeners import Address, url
 
@@ -28,12 +29,11 @@ def demo_command(
 ) -> None:
     """Show a correction, end to end, on the local stack.
 
-    Each run makes a ledger of its own under AMENDS_HOME, whatever services the environment names. The story writes
-    pipeline.json if there is none. It stops whatever it had to start.
+    Each run makes a ledger of its own under AMENDS_HOME, whatever services the environment names. Without --serve it
+    writes pipeline.json if there is none. It stops whatever it had to start.
     """
     check_serving(serve, listen, admin_listen)
-    for number in signal.SIGTERM, signal.SIGHUP:
-        signal.signal(number, signal.default_int_handler)  # or the servers would be left running
+    signal.signal(signal.SIGHUP, signal.default_int_handler)  # or the servers would be left running
     if serve:
         _serve(listen, admin_listen, timeout_s, output_format)
     else:
@@ -41,7 +41,6 @@ def demo_command(
 
 
 def _tell(timeout_s: float | None, output_format: str | None) -> None:
-    from admin.cli.output import emit, wants_table
     from admin.demo.narration import narrate
     from admin.demo.story import tell
     from admin.local import stack
@@ -64,7 +63,6 @@ def _tell(timeout_s: float | None, output_format: str | None) -> None:
 def _serve(
     listen: Address | None, admin_listen: Address | None, timeout_s: float | None, output_format: str | None
 ) -> None:
-    from admin.cli.output import emit, wants_table
     from admin.demo.depot import Depot
     from admin.demo.narration import invite
     from admin.local import stack

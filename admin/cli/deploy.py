@@ -4,18 +4,22 @@ from pathlib import Path
 
 import click
 
-from admin.cli import options
-from admin.cli.publishing import allow_contract_change
+from admin.cli import options, summaries
+from admin.cli.output import emit
 
 
 @click.command("deploy")
 @click.argument("what", metavar="DEFINITION|LEDGER")
-@options.option("to", "number", type=click.IntRange(1, 10**9), metavar="N", help="Activate this earlier deployment.")
-@allow_contract_change()
+@options.option(
+    "to", "number", type=click.IntRange(1, 10**9), metavar="N", help="With a LEDGER: activate its earlier deployment N."
+)
+@options.allow_contract_change()
 @options.option("rebuild", is_flag=True, help="For changed rules: rebuild live, cut over and replace the manifest.")
 @options.manifest()
-@options.option("new-namespace", "namespace", help="With --rebuild. Default: <ledger>-2, <ledger>-3 and so on.")
-@options.option("output-topic", help="With --rebuild. Default: <namespace>-output.")
+@options.option(
+    "new-namespace", "namespace", metavar="NAME", help="With --rebuild. Default: <ledger>-2, <ledger>-3 and so on."
+)
+@options.option("output-topic", metavar="NAME", help="With --rebuild. Default: <namespace>-output.")
 @options.option("reopen", is_flag=True, help="With --rebuild: accept a change to closed days, on record.")
 @options.timeout()
 @options.output_format()
@@ -33,9 +37,9 @@ def deploy_command(
 ) -> None:
     """Activate a definition's sources, reports and checks, or earlier ones.
 
-    It computes nothing: reports follow at the next publish. Changed rules need --rebuild.
+    An edit to the TOML file takes effect only through this. It computes nothing: reports follow at the next publish.
+    Changed rules, such as a threshold or an opening, need --rebuild.
     """
-    from admin.cli.output import emit, wants_table
     from admin.publishing import deploy
     from pipeline.plumbing.patience import Patience
 
@@ -60,6 +64,4 @@ def deploy_command(
         )
     else:
         done = deploy.deploy(options.services(), Path(what), manifest_path, allowed, Patience(timeout_s))
-    if wants_table(output_format):
-        done.attempt = None
-    emit(done, output_format)
+    emit(done, output_format, summaries.deployment)

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from admin.cli import options
+from admin.cli.output import emit
 
 
 @click.command("init")
@@ -35,7 +36,6 @@ def init_command(
     """
     import msgspec
 
-    from admin.cli.output import emit
     from admin.operations.loading.starter import init
     from schemas.source import Dialect
 

@@ -1,10 +1,15 @@
 """`amendsctl load`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from admin.cli import options
+from admin.cli.output import emit
+
+if TYPE_CHECKING:
+    from schemas.manifest import Manifest
 
 
 @click.command("load")
@@ -36,7 +41,6 @@ def load_command(
 
     Everything is checked before anything is sent. Loading again is harmless.
     """
-    from admin.cli.output import emit
     from pipeline.plumbing.patience import Patience
     from schemas.manifest import Manifest
 
@@ -44,7 +48,10 @@ def load_command(
         if allow_shrink or cancel_all:
             raise click.UsageError("--allow-shrink and --cancel-all need --source.")
         if not files:
-            raise click.UsageError("Name a source with --source, a file of events, or - for standard input.")
+            raise click.UsageError(
+                "Name a source with --source, a file of events, or - for standard input. `amendsctl refresh` loads "
+                "every source and publishes."
+            )
         from admin.operations.loading.event_files import load_events
 
         manifest = Manifest.read(manifest_path)
@@ -60,12 +67,11 @@ def load_command(
         raise click.UsageError("--cancel-all takes no file.")
     if len(files) > 1 or Path("-") in files:
         raise click.UsageError("--source takes one file at a time, and not standard input.")
-    from admin.operations.loading.sources import load_source, undeployed
+    from admin.operations.loading.sources import load_source
     from admin.operations.meters import meter
 
     manifest = Manifest.read(manifest_path)
-    for path in undeployed(options.services(), manifest, manifest_path.parent):
-        click.echo(f"Note: the sources in {path} aren't the active ones. `amendsctl deploy` activates them.", err=True)
+    note_undeployed(manifest, manifest_path)
     with meter("Loading"):
         report = load_source(
             options.services(),
@@ -75,6 +81,19 @@ def load_command(
             dry_run=dry_run,
             allow_shrink=allow_shrink,
             cancel_all=cancel_all,
+            allow_older=True,
             patience=Patience(timeout_s),
         )
     emit(report, output_format)
+
+
+def note_undeployed(manifest: "Manifest", manifest_path: Path) -> None:
+    """Editing a definition changes nothing by itself, which is easy to forget."""
+    from admin.operations import definitions, deployments
+    from pipeline.plumbing import namespaces
+
+    with options.connected() as connection:
+        namespaces.require(connection, manifest)
+        _, active = deployments.active(connection, manifest.rules.ledger)
+    if path := definitions.undeployed(manifest_path.parent, manifest.rules, active):
+        click.echo(f"Note: the settings in {path} aren't the active ones. `amendsctl deploy` activates them.", err=True)

@@ -3,15 +3,9 @@
 import click
 
 from admin.cli import options
-from schemas import duration
+from admin.cli.output import emit
 
-timeout = options.option(
-    "timeout",
-    "timeout_s",
-    type=duration.seconds,
-    metavar="DURATION",
-    help="Wait this long for each server, such as 30s or 5m. Default: 2m.",
-)
+timeout = options.timeout("Wait this long for each server, such as 30s or 5m. Default: 2m.")
 
 
 @click.group("local")
@@ -31,7 +25,6 @@ def up(timeout_s: float | None, output_format: str | None) -> None:
 
     The first run fetches what the machine lacks.
     """
-    from admin.cli.output import emit
     from admin.local import stack
     from admin.local.home import Home
 
@@ -45,7 +38,6 @@ def up(timeout_s: float | None, output_format: str | None) -> None:
 @options.output_format()
 def down(timeout_s: float | None, output_format: str | None) -> None:
     """Stop both servers and keep their data."""
-    from admin.cli.output import emit
     from admin.local import stack
     from admin.local.home import Home
 
@@ -58,7 +50,6 @@ def down(timeout_s: float | None, output_format: str | None) -> None:
 @options.output_format()
 def status(output_format: str | None) -> None:
     """Show each server's pid, port, data folder and log."""
-    from admin.cli.output import emit
     from admin.local import stack
     from admin.local.home import Home
 

@@ -1,5 +1,7 @@
 """The `amendsctl` entry point: which module holds each command, and how failures end."""
 
+import signal
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -17,9 +19,20 @@ COMMANDS = {
         **dict.fromkeys(["publish", "refresh", "assets", "diff", "rollback", "unpublish", "grant"], "publishing"),
         "deploy": "deploy",
     },
-    "Repair": {"replay": "repair", "rebuild": "repair", "drop": "drop", "migrate": "namespaces"},
+    "Repair": {"replay": "repair", "rebuild": "repair", "drop": "repair", "migrate": "namespaces"},
     "Recover": {"backup": "recovery", "restore": "recovery"},
     "Serve": {"serve": "serve", "token": "token"},
+}
+
+# What people try first, because other tools call it that.
+_INSTEAD = {
+    "status": "`inspect` for the pipeline, `assets` for what is published, or `local status` for the local stack",
+    **dict.fromkeys(["up", "start"], "`local up` for PostgreSQL and Kafka, or `run` for the pipeline"),
+    **dict.fromkeys(["down", "stop"], "`local down`. Ctrl-C or SIGTERM ends `run` and `serve`"),
+    **dict.fromkeys(["history", "log"], "`assets LEDGER`"),
+    **dict.fromkeys(["list", "ls"], "`assets`"),
+    "import": "`init` for a new export, then `load` or `refresh`",
+    "help": "`amendsctl --help`, or `amendsctl COMMAND --help`",
 }
 
 
@@ -32,6 +45,8 @@ class Amendsctl(click.Group):
             if cmd_name in section:
                 command: click.Command = getattr(import_module(f"admin.cli.{section[cmd_name]}"), f"{cmd_name}_command")
                 return command
+        if cmd_name in _INSTEAD:
+            ctx.fail(f"No such command {cmd_name!r}. Use {_INSTEAD[cmd_name]}.")
         return None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -41,6 +56,9 @@ class Amendsctl(click.Group):
                 formatter.write_dl([(f"{name:9}", c.get_short_help_str(90)) for name, c in commands.items() if c])
 
     def invoke(self, ctx: click.Context) -> Any:
+        # As with Ctrl-C, half-written files are then removed and reports written. Only a main thread may ask for it.
+        with suppress(ValueError):
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
@@ -53,6 +71,14 @@ class Amendsctl(click.Group):
 @click.version_option(None, "--version", "-version", package_name="amends", prog_name="amendsctl")
 def main() -> None:
     """Keep daily balances and low-stock alerts right under corrections, and prove it from the log.
+
+    \b
+    From an export to served balances:
+      amendsctl local up
+      amendsctl init FILE
+      amendsctl create ledger.toml
+      amendsctl refresh
+      amendsctl serve
 
     AMENDS_DATABASE_URL and AMENDS_BROKERS name the services, and AMENDS_KAFKA_CONFIG a file of librdkafka
     properties. With none of them set, commands use the local stack under AMENDS_HOME.

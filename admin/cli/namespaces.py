@@ -4,15 +4,16 @@ from pathlib import Path
 
 import click
 
-from admin.cli import options
+from admin.cli import options, summaries
+from admin.cli.output import emit
 
 
 @click.command("create")
 @click.argument("definition", type=options.FILE)
-@options.manifest()
-@options.option("namespace", help="Default: the ledger's name.")
-@options.option("source-topic", help="Default: <ledger>-source.")
-@options.option("output-topic", help="Default: <namespace>-output.")
+@options.manifest("The file to write, which other commands then take.")
+@options.option("namespace", metavar="NAME", help="Default: the ledger's name.")
+@options.option("source-topic", metavar="NAME", help="Default: <ledger>-source.")
+@options.option("output-topic", metavar="NAME", help="Default: <namespace>-output.")
 @options.option("adopt", is_flag=True, help="Take topics that exist: a source that is whole, an output that is empty.")
 @options.output_format()
 def create_command(
@@ -26,9 +27,8 @@ def create_command(
 ) -> None:
     """Make the topics, the namespace and the manifest for a TOML definition.
 
-    Nothing is overwritten.
+    Nothing is overwritten. Next, `refresh` loads the definition's sources and publishes, or `load` takes events.
     """
-    from admin.cli.output import emit
     from admin.operations.creation import create
 
     emit(
@@ -46,7 +46,6 @@ def inspect_command(manifest_path: Path, output_format: str | None) -> None:
     What can't be read is unknown (null in JSON), and the cause is under `problems`. `--format html` gives the
     console's overview as one file.
     """
-    from admin.cli.output import emit
     from admin.operations.reading.inspection import inspect
     from schemas.manifest import Manifest
 
@@ -57,7 +56,7 @@ def inspect_command(manifest_path: Path, output_format: str | None) -> None:
 
         click.echo(saved_overview(*conditions(services, [manifest])).encode())
     else:
-        emit(inspect(services, manifest), output_format, missing="unknown")
+        emit(inspect(services, manifest), output_format, summaries.inspection, missing="unknown")
 
 
 @click.command("migrate")
@@ -67,8 +66,7 @@ def migrate_command(output_format: str | None) -> None:
 
     In an empty database, `create` installs it too.
     """
-    from admin.cli.output import emit
-    from pipeline.plumbing import database, migrations
+    from pipeline.plumbing import migrations
 
-    with database.connect(options.services()) as connection:
+    with options.connected() as connection:
         emit({"applied": migrations.migrate(connection)}, output_format)

@@ -1,7 +1,10 @@
 """Options that commands share. Every long option takes one dash or two."""
 
 import copy
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -10,6 +13,7 @@ import click
 from schemas import duration
 
 if TYPE_CHECKING:
+    from pipeline.plumbing.database import Connection
     from pipeline.plumbing.services import Services
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -33,7 +37,7 @@ def option(name: str, *declarations: str, **settings: Any) -> Callable[[F], F]:
     return click.option(f"--{name}", f"-{name}", *declarations, cls=_Option, **settings)
 
 
-def manifest(*, multiple: bool = False) -> Callable[[F], F]:
+def manifest(meaning: str = "The file that `create` wrote.", *, multiple: bool = False) -> Callable[[F], F]:
     """Passes `manifest_path`, or `manifest_paths` where the option may be repeated."""
     return option(
         "manifest",
@@ -42,7 +46,7 @@ def manifest(*, multiple: bool = False) -> Callable[[F], F]:
         multiple=multiple,
         envvar="AMENDS_MANIFEST",
         default=["pipeline.json"] if multiple else "pipeline.json",
-        help="The namespace's manifest. Default: $AMENDS_MANIFEST, then pipeline.json.",
+        help=f"{meaning}{' May be repeated.' * multiple} Default: $AMENDS_MANIFEST, then pipeline.json.",
     )
 
 
@@ -56,15 +60,56 @@ def output_format(*extra: str) -> Callable[[F], F]:
     )
 
 
-def timeout() -> Callable[[F], F]:
+def timeout(
+    meaning: str = "Give up after this long, such as 30s or 5m. Default: after 30s without progress.",
+) -> Callable[[F], F]:
     """Passes `timeout_s`, which is None unless the user chose one."""
+    return option("timeout", "timeout_s", type=duration.seconds, metavar="DURATION", help=meaning)
+
+
+def limit(default: int, meaning: str, *, least: int = 1) -> Callable[[F], F]:
+    return option("limit", type=click.IntRange(least, 10**9), default=default, help=f"{meaning} Default: {default}.")
+
+
+def allow_contract_change() -> Callable[[F], F]:
+    """Passes `allowed`."""
     return option(
-        "timeout",
-        "timeout_s",
-        type=duration.seconds,
-        metavar="DURATION",
-        help="Give up after this long, such as 30s or 5m. Default: after 30s without progress.",
+        "allow-contract-change",
+        "allowed",
+        multiple=True,
+        metavar="LEDGER/ASSET",
+        help="Let a strict ledger change this asset's columns, or the scale or time zone of balances.",
     )
+
+
+def acceptance(command: Callable[..., None]) -> Callable[..., None]:
+    """Passes `acceptance`: which of the verifier's results exit 0."""
+
+    @option(
+        "accept-acknowledged", is_flag=True, help="Exit 0 on PASS_WITH_EXCLUSIONS if every exclusion is acknowledged."
+    )
+    @option(
+        "expected-diagnostics",
+        type=FILE,
+        help="Exit 0 only if the boundary, the rejects and the conflicts are exactly those of this JSON fixture.",
+    )
+    @functools.wraps(command)
+    def with_acceptance(
+        *arguments: Any, accept_acknowledged: bool, expected_diagnostics: Path | None, **rest: Any
+    ) -> None:
+        from schemas.verification import Acceptance, Diagnostics
+
+        fixture = Diagnostics.read(expected_diagnostics) if expected_diagnostics else None
+        command(*arguments, acceptance=Acceptance(accept_acknowledged, fixture), **rest)
+
+    return with_acceptance
+
+
+def day(text: str) -> date:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not a day such as 2026-01-31") from None
 
 
 def services() -> "Services":
@@ -77,3 +122,11 @@ def services() -> "Services":
         return Home.from_environment().services()
 
     return Services.from_environment(local_stack)
+
+
+@contextmanager
+def connected() -> Iterator["Connection"]:
+    from pipeline.plumbing import database
+
+    with database.connect(services()) as connection:
+        yield connection

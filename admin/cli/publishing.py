@@ -1,29 +1,37 @@
 """Making generations, looking at them, and going back to one."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+import msgspec
+from click.core import ParameterSource
 
-from admin.cli import options
+from admin.cli import options, summaries
+from admin.cli.loading import note_undeployed
+from admin.cli.output import emit
+from schemas.text import printable
 
 if TYPE_CHECKING:
+    from pipeline.plumbing.database import Connection
     from schemas.generation import Attempt
 
-ATTEMPT_COLUMNS = ("ledger", "status", "previous", "latest", "generation", "verification")
+_names_the_ledger = options.manifest("Names the ledger where LEDGER is left out.")
 
 
-def allow_contract_change() -> Callable[[options.F], options.F]:
-    """Passes `allowed`."""
-    return options.option(
-        "allow-contract-change",
-        "allowed",
-        multiple=True,
-        metavar="LEDGER/ASSET",
-        help="Let a strict ledger change this asset's columns, or the scale or time zone of balances.",
-    )
+def _ledger_at_hand(connection: "Connection", manifest_path: Path) -> str:
+    """The manifest's, or without a manifest the only one."""
+    from admin.publishing import generations
+    from schemas.manifest import Manifest
+
+    named = click.get_current_context().get_parameter_source("manifest_path") != ParameterSource.DEFAULT
+    if named or manifest_path.exists():
+        return Manifest.read(manifest_path).rules.ledger
+    if len(known := generations.ledgers(connection)) != 1:
+        raise click.UsageError(f"Name a ledger, or a manifest. This database has {', '.join(known) or 'none'}.")
+    return known[0]
 
 
 def _kept_name(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
@@ -38,7 +46,7 @@ def _kept_name(_: click.Context, __: click.Parameter, name: str | None) -> str |
 @options.option("release", metavar="NAME", callback=_kept_name, help="End the exemption of that name.")
 @options.option("reopen", is_flag=True, help="Accept a change to closed days, on record.")
 @options.option("cutover", is_flag=True, help="Switch readers over to this manifest's namespace.")
-@allow_contract_change()
+@options.allow_contract_change()
 @options.timeout()
 @options.output_format()
 def publish_command(
@@ -46,15 +54,18 @@ def publish_command(
 ) -> None:
     """Copy the view, have it verified and checked, and make it `latest`.
 
-    Several manifests move together or not at all. With nothing changed, only the age is renewed.
+    It waits for the view to catch up, so after a load it needs `run`; `refresh` does without. Several manifests move
+    together or not at all. With nothing changed, only the age is renewed.
     """
+    from admin.operations.meters import meter
     from admin.publishing.attempts import cause
     from admin.publishing.publication import Request, publish
     from pipeline.plumbing.patience import Patience
     from schemas.manifest import Manifest
 
     manifests = [Manifest.read(path) for path in manifest_paths]
-    attempts = publish(options.services(), manifests, Request(**choices), Patience(timeout_s))
+    with meter("Publishing"):
+        attempts = publish(options.services(), manifests, Request(**choices), Patience(timeout_s))
     _conclude(attempts, {}, cause(attempts), output_format)
 
 
@@ -74,12 +85,17 @@ def refresh_command(
     """Load the sources and publish: all that a cron job needs.
 
     It runs the pipeline meanwhile if nothing else does. A ledger that was rolled back is loaded but not published.
+    It won't undo a load with an older file: `load --source NAME` does that.
     """
+    from admin.operations.meters import meter
     from admin.publishing.refresh import refresh
     from schemas.manifest import Manifest
 
     manifests = [Manifest.read(path) for path in manifest_paths]
-    done = refresh(options.services(), manifests, sources or None, allow_shrink=allow_shrink, timeout_s=timeout_s)
+    for manifest, path in zip(manifests, manifest_paths, strict=True):
+        note_undeployed(manifest, path)
+    with meter("Refreshing"):
+        done = refresh(options.services(), manifests, sources or None, allow_shrink=allow_shrink, timeout_s=timeout_s)
     counts = ("new", "amended", "cancelled", "unchanged", "skipped", "notes")
     rows = [
         {"ledger": each.ledger, "source": each.source, "status": each.status}
@@ -94,23 +110,9 @@ def _conclude(
     attempts: Sequence["Attempt"], more: dict[str, Any], cause: str | None, output_format: str | None
 ) -> None:
     """The JSON has the attempt that decided the outcome at its top, and every ledger's under `attempts`."""
-    import msgspec
-
-    from admin.cli.output import emit, wants_table
-    from schemas.text import printable
-
     order = ("failed", "failed_by_check", "published", "unchanged", "held", "blocked")
     decisive = min(attempts, key=lambda attempt: order.index(attempt.status))
-    if wants_table(output_format):
-        rows = _picked(attempts, *ATTEMPT_COLUMNS)
-        checks = [check for attempt in attempts for check in attempt.checks]
-        shown = (rows[0] | {"digest": decisive.digest}) if len(rows) == 1 else {"ledgers": rows}
-        shown |= {"sources": _without_empty_columns(more.get("sources", []))}
-        shown |= {"checks": _picked(checks, "name", "asset", "status", "message")}
-        shown |= {f"{check.name}: sample": check.sample for check in checks}
-        emit({name: value for name, value in shown.items() if value != []}, output_format)
-    else:
-        emit(msgspec.structs.asdict(decisive) | more | {"attempts": attempts}, output_format)
+    emit(msgspec.structs.asdict(decisive) | more | {"attempts": attempts}, output_format, summaries.publication)
     for attempt in attempts:
         if attempt.status == "held":
             click.echo(attempt.message, err=True)
@@ -123,74 +125,46 @@ def _conclude(
 
 @click.command("assets")
 @click.argument("name", required=False, metavar="[LEDGER[/ASSET]]")
-@options.option("limit", type=click.IntRange(1, 10**9), default=20, show_default=True, help="Entries in each list.")
+@options.limit(20, "Entries in each list.")
 @options.output_format()
 def assets_command(name: str | None, limit: int, output_format: str | None) -> None:
     """Show each asset's generation, and whether it is stale or quarantined.
 
     With a name, also the generations, the attempts, the failed check with sample rows, and the history.
     """
-    import msgspec
-
-    from admin.cli.output import emit, wants_table
     from admin.publishing import assets
     from pipeline.plumbing import database
 
-    with database.connect(options.services()) as connection, database.snapshot(connection):
+    with options.connected() as connection, database.snapshot(connection):
         if name is None:
-            shown: dict[str, Any] = {"assets": assets.overview(connection)}
+            found: object = {"assets": assets.overview(connection)}
         else:
             ledger, _, asset = name.partition("/")
-            shown = msgspec.structs.asdict(assets.details(connection, ledger, asset or None, limit))
-    if wants_table(output_format):
-        columns = {
-            "assets": ("asset", "generation", "status", "quarantined", "rows", "age_s", "last_attempt"),
-            "checks": ("name", "asset", "status", "message"),
-            "generations": ("generation", "status", "retained", "kept_as", "namespace", "created_at"),
-            "attempts": ("at", "status", "error_class", "generation", "message"),
-            "history": ("at", "who", "what", "moved_from", "moved_to"),
-        }
-        causes = [state for state in shown["assets"] if state.cause]
-        failed = shown.pop("failed_check", None)
-        tables = {title: _picked(shown.pop(title), *names) for title, names in columns.items() if title in shown}
-        shown |= {"assets": tables.pop("assets")} | ({"causes": _picked(causes, "asset", "cause")} if causes else {})
-        shown |= ({f"{failed.name}: sample": failed.sample} if failed and failed.sample else {}) | tables
-    emit(shown, output_format)
-
-
-def _picked(items: Sequence[object], *names: str) -> list[dict[str, Any]]:
-    """A table has room for a few columns, and for times to the second."""
-    from datetime import UTC, datetime
-
-    def cell(value: object) -> object:
-        return f"{value.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z" if isinstance(value, datetime) else value
-
-    return [{name.removeprefix("moved_"): cell(getattr(item, name)) for name in names} for item in items]
-
-
-def _without_empty_columns(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    used = {name for row in rows for name, value in row.items() if value not in (None, [])}
-    return [{name: value for name, value in row.items() if name in used} for row in rows]
+            found = assets.details(connection, ledger, asset or None, limit)
+    emit(found, output_format, summaries.assets)
 
 
 @click.command("diff")
-@click.argument("ledger")
-@click.argument("ends", nargs=-1, metavar="[FROM TO]")
-@options.option("limit", type=click.IntRange(0, 10**9), default=1000, show_default=True, help="Days listed; 0 is all.")
+@click.argument("words", nargs=-1, metavar="[LEDGER] [FROM TO]")
+@_names_the_ledger
+@options.limit(1000, "Days listed; 0 is all.", least=0)
 @options.output_format()
-def diff_command(ledger: str, ends: tuple[str, ...], limit: int, output_format: str | None) -> None:
+def diff_command(words: tuple[str, ...], manifest_path: Path, limit: int, output_format: str | None) -> None:
     """Show the closes and alerts that differ between two retained generations.
 
-    By default: from latest to a newer one that is quarantined or was rolled back, or else from the one before latest.
+    FROM and TO are IDs or kept names. By default it shows what the last publish changed or, after a failed check or a
+    rollback, what readers are being spared.
     """
-    from admin.cli.output import emit
     from admin.publishing.diff import diff
+    from admin.publishing.generations import ledgers
     from pipeline.plumbing import database
 
-    if len(ends) not in (0, 2):
-        raise click.UsageError("Name two generations, FROM and TO, or none.")
-    first, second = ends or (None, None)
-    with database.connect(options.services()) as connection, database.snapshot(connection):
+    ledger, ends = (words[0], words[1:]) if len(words) % 2 else (None, words)
+    with options.connected() as connection, database.snapshot(connection):
+        if len(ends) > 2 or (ends and ledger is None and ends[0] in ledgers(connection)):
+            raise click.UsageError("Name two generations, FROM and TO, or none.")
+        first, second = ends or (None, None)
+        ledger = _ledger_at_hand(connection, manifest_path) if ledger is None else ledger
         found = diff(connection, ledger, first, second, limit or None)
     emit(found, output_format)
     if len(found.differences) < found.counts.differences:
@@ -198,20 +172,22 @@ def diff_command(ledger: str, ends: tuple[str, ...], limit: int, output_format: 
 
 
 @click.command("rollback")
-@click.argument("ledger")
+@click.argument("ledger", required=False)
+@_names_the_ledger
 @options.option("to", metavar="ID", help="A generation's ID or kept name. Default: the newest earlier good one.")
 @options.timeout()
 @options.output_format()
-def rollback_command(ledger: str, to: str | None, timeout_s: float | None, output_format: str | None) -> None:
+def rollback_command(
+    ledger: str | None, manifest_path: Path, to: str | None, timeout_s: float | None, output_format: str | None
+) -> None:
     """Point `latest` at an earlier generation, after checking its digest.
 
     Refreshes then leave `latest` alone until someone runs `publish`.
     """
-    from admin.cli.output import emit
     from admin.publishing.rollback import rollback
-    from pipeline.plumbing import database
 
-    with database.connect(options.services()) as connection:
+    with options.connected() as connection:
+        ledger = _ledger_at_hand(connection, manifest_path) if ledger is None else ledger
         emit(rollback(connection, ledger, to, timeout_s), output_format)
 
 
@@ -225,11 +201,9 @@ def unpublish_command(ledger: str, execute: bool, timeout_s: float | None, outpu
 
     Kept ones go too, for good, and readers get no more rows. The history stays.
     """
-    from admin.cli.output import emit
     from admin.publishing.unpublish import unpublish
-    from pipeline.plumbing import database
 
-    with database.connect(options.services()) as connection:
+    with options.connected() as connection:
         emit(unpublish(connection, ledger, execute=execute, timeout_s=timeout_s), output_format)
 
 
@@ -242,13 +216,9 @@ def grant_command(role: str, revoke: bool, output_format: str | None) -> None:
 
     It can read the views of later reports too.
     """
-    from admin.cli.output import emit
     from admin.operations import report_views
-    from pipeline.plumbing import database, migrations
+    from pipeline.plumbing import database
 
-    with database.connect(options.services()) as connection:
-        if not migrations.is_installed(connection):
-            raise click.ClickException("This database has no amends schema. Run `amendsctl migrate` first.")
-        with database.transaction(connection, "Run the command again."):
-            views = report_views.grant(connection, role, revoke=revoke)
+    with options.connected() as connection, database.transaction(connection, "Run the command again."):
+        views = report_views.grant(connection, role, revoke=revoke)
     emit({"role": role, "revoked" if revoke else "granted": views}, output_format)

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from admin.cli import options
+from admin.cli.output import emit
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -19,7 +20,6 @@ def backup_command(folder: Path, manifest_path: Path, timeout_s: float | None, o
 
     The pipeline keeps running. A backup is as sensitive as the source, so only its owner can read it.
     """
-    from admin.cli.output import emit
     from admin.publishing.recovery.backup import back_up
     from schemas.manifest import Manifest
 
@@ -28,8 +28,8 @@ def backup_command(folder: Path, manifest_path: Path, timeout_s: float | None, o
 
 @click.command("restore")
 @click.argument("folder", metavar="DIR", type=_FOLDER)
-@options.manifest()
-@options.option("new-namespace", metavar="NAME", help="Where the backup's own name is taken.")
+@options.manifest("The file to write.")
+@options.option("new-namespace", metavar="NAME", help="Default: the backup's, or if that is taken, the next free name.")
 @options.option("source-topic", metavar="NAME", help="If a new one is needed. Default: the old name, or the next free.")
 @options.option("output-topic", metavar="NAME", help="Default: <namespace>-output, or the next free name.")
 @options.timeout()
@@ -48,7 +48,6 @@ def restore_command(
     It recovers past the backup as far as the source topic survives, and verifies the result. It writes the new
     manifest to --manifest, and keeps an older one beside it.
     """
-    from admin.cli.output import emit
     from admin.publishing.recovery.restore import restore
 
     report = restore(

@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 import click
-import msgspec
 
-from admin.cli import options
-from admin.cli.output import emit, wants_table
+from admin.cli import options, summaries
+from admin.cli.output import emit
 from schemas.event import RejectReason
 
 if TYPE_CHECKING:
@@ -26,21 +25,11 @@ def _span(text: str) -> "Span":
 
 @contextmanager
 def _opened(manifest_path: Path) -> Iterator[tuple["Connection", "Manifest"]]:
-    from pipeline.plumbing import database
     from schemas.manifest import Manifest
 
     manifest = Manifest.read(manifest_path)
-    with database.connect(options.services()) as connection:
+    with options.connected() as connection:
         yield connection, manifest
-
-
-def emit_with_exclusions(result: object, output_format: str | None) -> None:
-    """For a result with `rejects` and `conflicts`. In a table, their hashes would crowd out the other columns."""
-    document = msgspec.to_builtins(result)
-    if wants_table(output_format):
-        for row in (*document["rejects"], *document["conflicts"]):
-            del row["content"]
-    emit(document, output_format)
 
 
 @click.group()
@@ -53,7 +42,7 @@ def rejects_command() -> None:
 @click.argument("spans", metavar="[PARTITION:OFFSET[-OFFSET]]...", type=_span, nargs=-1)
 @options.option("reason", type=click.Choice([*get_args(RejectReason), "CONFLICT"]), help="Only those with this reason.")
 @options.option("unacknowledged", is_flag=True, help="Only those that nobody has acknowledged.")
-@options.option("limit", type=click.IntRange(0), default=1000, show_default=True, help="The counts are always in full.")
+@options.limit(1000, "List this many. The counts are always in full.", least=0)
 @options.output_format()
 def list_command(
     manifest_path: Path,
@@ -63,12 +52,12 @@ def list_command(
     limit: int,
     output_format: str | None,
 ) -> None:
-    """List rejects and conflicts."""
+    """List rejects and conflicts: all, or those at the offsets given, such as 0:17-20."""
     from admin.operations.rejects import listing
 
     with _opened(manifest_path) as ledger:
         found = listing(*ledger, spans, reason=reason, unacknowledged=unacknowledged, limit=limit)
-    emit_with_exclusions(found, output_format)
+    emit(found, output_format, summaries.exclusions)
 
 
 @rejects_command.command("show")
@@ -82,7 +71,7 @@ def show_command(manifest_path: Path, span: "Span", output_format: str | None) -
     if span.partition is None or span.first != span.last:
         raise click.UsageError("Name one record, such as 0:17. `rejects list` takes ranges.")
     with _opened(manifest_path) as ledger:
-        emit(show(*ledger, span.partition, span.first), output_format)
+        emit(show(*ledger, span.partition, span.first), output_format, summaries.exclusion)
 
 
 @rejects_command.command("acknowledge")

@@ -1,19 +1,14 @@
-"""`replay` and `rebuild`."""
+"""`replay`, `rebuild` and `drop`."""
 
-import signal
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from admin.cli import options
-from admin.cli.output import emit
-from admin.cli.verify import acceptance_options
-from schemas.text import printable
+from admin.cli.output import emit, fail_unless_accepted
 
 if TYPE_CHECKING:
-    from schemas.operations import RebuildReport, ReplayReport
     from schemas.verification import Acceptance
 
 _POSITION = click.IntRange(0, 2**63 - 1)
@@ -50,12 +45,16 @@ def replay_command(
     if from_offset >= until_offset:
         raise click.UsageError("--until-offset must be above --from-offset: the range stops before it.")
     manifest, offsets = Manifest.read(manifest_path), range(from_offset, until_offset)
-    _end(replay(options.services(), manifest, partition, offsets, execute=execute, timeout_s=timeout_s), output_format)
+    report = replay(options.services(), manifest, partition, offsets, execute=execute, timeout_s=timeout_s)
+    emit(report, output_format)
+    fail_unless_accepted(report)
 
 
 @click.command("rebuild")
 @options.manifest()
-@options.option("new-namespace", metavar="NAME", required=True, help="The namespace to make. It must not exist.")
+@options.option(
+    "new-namespace", metavar="NAME", help="The namespace to make. Default: <ledger>-2, <ledger>-3 and so on."
+)
 @options.option("output-topic", metavar="NAME", help="Its output topic, also new. Default: <namespace>-output.")
 @options.option(
     "definition", type=options.FILE, help="Rebuild under its rules. Its sources, reports and checks are for deploy."
@@ -63,12 +62,12 @@ def replay_command(
 @options.option("execute", is_flag=True, help="Rebuild. Without this, only validate and scan.")
 @options.option("quiesce", is_flag=True, help="Hold loads off, and require that the source doesn't move.")
 @options.option("live", is_flag=True, help="In place of --quiesce: let the pipeline and the loaders go on.")
-@acceptance_options
+@options.acceptance
 @options.timeout()
 @options.output_format()
 def rebuild_command(
     manifest_path: Path,
-    new_namespace: str,
+    new_namespace: str | None,
     output_topic: str | None,
     definition: Path | None,
     execute: bool,
@@ -82,20 +81,25 @@ def rebuild_command(
 
     It needs only the manifest and the source topic, and never writes to the original. The new manifest and the
     report are kept under artifacts/rebuild/. The exit code is that of verify.
+
+    To rebuild and switch readers over in one step, use `deploy DEFINITION --rebuild`.
     """
-    from admin.operations import definitions
+    from admin.operations import creation, definitions
     from admin.operations.repair.rebuild import rebuild
+    from pipeline.plumbing.broker import Broker
     from schemas.manifest import Manifest
 
     if quiesce and live:
         raise click.UsageError("Choose one of --quiesce and --live.")
     if execute and not (quiesce or live):
         raise click.UsageError("--execute needs --quiesce, or --live to rebuild while loads go on.")
-    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the report is written then too
-    click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, earlier))
+    services, manifest = options.services(), Manifest.read(manifest_path)
+    if new_namespace is None:
+        with options.connected() as connection:
+            new_namespace = creation.free_namespace(connection, Broker(services), manifest.rules.ledger)
     report = rebuild(
-        options.services(),
-        Manifest.read(manifest_path),
+        services,
+        manifest,
         new_namespace,
         f"{new_namespace}-output" if output_topic is None else output_topic,
         mode="dry-run" if not execute else "live" if live else "quiesce",
@@ -103,11 +107,21 @@ def rebuild_command(
         acceptance=acceptance,
         timeout_s=timeout_s,
     )
-    _end(report, output_format)
-
-
-def _end(report: "ReplayReport | RebuildReport", output_format: str | None) -> None:
     emit(report, output_format)
-    if not report.accepted:
-        click.echo(f"{report.status}: {printable(' '.join(report.problems))}", err=True)
-        sys.exit(1)
+    fail_unless_accepted(report)
+
+
+@click.command("drop")
+@options.manifest()
+@options.option("execute", is_flag=True, help="Remove them. Without this, only say what would go.")
+@options.timeout()
+@options.output_format()
+def drop_command(manifest_path: Path, execute: bool, timeout_s: float | None, output_format: str | None) -> None:
+    """Remove a namespace and its output topic, never a source topic.
+
+    It refuses a namespace that has a retained generation. The manifest stays, so `rebuild` can still use it.
+    """
+    from admin.operations.repair.drop import drop
+    from schemas.manifest import Manifest
+
+    emit(drop(options.services(), Manifest.read(manifest_path), execute=execute, timeout_s=timeout_s), output_format)

@@ -1,12 +1,13 @@
 """`amendsctl serve`, and the options that name listeners."""
 
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import click
 
 from admin.cli import options
-from pipeline.plumbing.listeners import Address
+from pipeline.plumbing.listeners import Address, url
 
 
 def address(name: str, help: str) -> Callable[[options.F], options.F]:
@@ -30,10 +31,18 @@ def check_serving(serve: bool, listen: Address | None, admin_listen: Address | N
 @options.manifest(multiple=True)
 @listeners
 def serve_command(manifest_paths: tuple[Path, ...], listen: Address | None, admin_listen: Address | None) -> None:
-    """Serve the read API and the console, and refresh on schedule, until SIGTERM.
+    """Serve the read API and the console, and refresh on schedule, until stopped.
 
-    Requests need a token from `amendsctl token create`. Port 0 takes any free one, and the log says which.
+    Requests need a token: `amendsctl token create --scope read --scope console` makes one for both. Port 0 takes any
+    free one, and the log says which.
     """
     from admin.serving.server import Listeners, serve
 
-    serve(options.services(), manifest_paths, Listeners.bind(listen, admin_listen))
+    services, sockets = options.services(), Listeners.bind(listen, admin_listen)
+    if sys.stderr.isatty():
+        click.echo(
+            f"Console   {url(sockets.admin)}/\nRead API  {url(sockets.public)}/openapi.json lists its routes\n"
+            "Token     amendsctl token create --scope read --scope console\n",
+            err=True,
+        )
+    serve(services, manifest_paths, sockets)

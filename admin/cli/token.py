@@ -3,6 +3,7 @@
 import click
 
 from admin.cli import options
+from admin.cli.output import emit, wants_table
 from schemas import duration
 
 
@@ -21,7 +22,11 @@ def token_command() -> None:
     help="What it may do. No scope implies another; repeat the option for several.",
 )
 @options.option(
-    "ledger", "ledgers", multiple=True, help="Only for this ledger; may be repeated. Default: every ledger."
+    "ledger",
+    "ledgers",
+    multiple=True,
+    metavar="NAME",
+    help="Only for this ledger; may be repeated. Default: every ledger.",
 )
 @options.option("name", help="Who or what it is for.")
 @options.option(
@@ -38,11 +43,9 @@ def create(
     """Make a token and show it, this once. Only its hash is stored."""
     import msgspec
 
-    from admin.cli.output import emit, wants_table
     from admin.serving import tokens
-    from pipeline.plumbing import database
 
-    with database.connect(options.services()) as connection:
+    with options.connected() as connection:
         made = tokens.create(connection, scopes, ledgers, name, lifetime_s)
     if wants_table(output_format):
         # On a line of its own, since a table would fold it.
@@ -58,11 +61,9 @@ def create(
 @options.output_format()
 def list_(output_format: str | None) -> None:
     """Show every token, without its secret. One that names no ledgers is good for all."""
-    from admin.cli.output import emit
     from admin.serving import tokens
-    from pipeline.plumbing import database
 
-    with database.connect(options.services()) as connection:
+    with options.connected() as connection:
         emit({"tokens": tokens.listing(connection)}, output_format)
 
 
@@ -71,9 +72,7 @@ def list_(output_format: str | None) -> None:
 @options.output_format()
 def revoke(token_id: str, output_format: str | None) -> None:
     """End a token at once, on every server and in every browser."""
-    from admin.cli.output import emit
     from admin.serving import tokens
-    from pipeline.plumbing import database
 
-    with database.connect(options.services()) as connection:
+    with options.connected() as connection:
         emit(tokens.revoke(connection, token_id), output_format)

@@ -11,7 +11,8 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from admin.demo.story import Day, Step, Story
+from admin.demo.story import Step, Story
+from admin.operations.reading.balance import Day
 
 
 def narrate(story: Story, first_commands: list[str]) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ import msgspec
 
 from admin.demo.ledgers import HERE, create_numbered
 from admin.operations.loading.event_files import load_events
+from admin.operations.reading.balance import Day, closes
 from admin.operations.running import pipelines
 from pipeline.plumbing import database, reading, topics
 from pipeline.plumbing.broker import Broker
@@ -21,12 +21,6 @@ from schemas.verification import Report
 from verifier.verification import verify
 
 _STEPS = {"Three movements arrive": "movements.jsonl", "The first one is corrected": "correction.jsonl"}
-
-
-class Day(msgspec.Struct):
-    day: date
-    close: str
-    alert: bool
 
 
 class Step(msgspec.Struct):
@@ -73,9 +67,9 @@ def _steps(services: Services, manifest: Manifest, timeout_s: float | None) -> I
 
 
 def _balances(services: Services, manifest: Manifest) -> list[Day]:
-    query = "select day, close::text, alert from amends.live_balances where namespace = %s order by day"
+    (key,) = manifest.rules.keys
     with database.connect(services) as connection:
-        return [Day(*row) for row in connection.execute(query, [manifest.namespace])]
+        return closes(connection, manifest, *split_key(key)).days
 
 
 def _restatements(broker: Broker, manifest: Manifest, patience: Patience) -> list[dict[str, Any]]:

@@ -17,7 +17,6 @@ from schemas.errors import AmendsError
 from schemas.instants import zone
 from schemas.quantity import to_units
 from schemas.rules import NAME_ADVICE, Rules, Terms, join_key
-from schemas.source import Source
 from schemas.text import CONTROL, printable
 
 _units = lru_cache(4096)(to_units)
@@ -26,13 +25,7 @@ _units = lru_cache(4096)(to_units)
 def read(path: Path) -> tuple[Rules, Deployment]:
     try:
         definition, folder = _parse(path), path.resolve().parent
-        deployment = Deployment(
-            sources=tuple(source.anchored(folder) for source in definition.sources),
-            publish=definition.publish,
-            reports=definition.reports,
-            checks=definition.checks,
-        )
-        return _rules(definition, folder), deployment
+        return _rules(definition, folder), _deployment(definition, folder)
     except FileNotFoundError as error:
         raise AmendsError(f"There is no file {error.filename}.") from None
     except UnicodeError:
@@ -45,18 +38,29 @@ def read(path: Path) -> tuple[Rules, Deployment]:
         raise AmendsError(f"{path}: {printable(_in_plain_words(str(error)))}.") from None
 
 
-def sources_in(folder: Path, ledger: str) -> dict[Path, tuple[Source, ...]]:
-    """The sources of each definition of the ledger in the folder."""
-    found = {}
-    for path in sorted(folder.glob("*.toml")):
+def undeployed(folder: Path, rules: Rules, deployment: Deployment) -> Path | None:
+    """The ledger's last edited definition in the folder, if it says something else. A keys_file isn't read for that."""
+    for path in sorted(filter(Path.is_file, folder.glob("*.toml")), key=lambda path: -path.stat().st_mtime_ns):
         with suppress(OSError, ValueError, InvalidOperation):  # some other file, or one that `deploy` will refuse
-            if (definition := _parse(path)).ledger == ledger:
-                found[path] = tuple(source.anchored(path.resolve().parent) for source in definition.sources)
-    return found
+            if (definition := _parse(path)).ledger != rules.ledger:
+                continue
+            if _deployment(definition, path.resolve().parent) != deployment:
+                return path
+            return path if definition.keys_file is None and _rules(definition, folder) != rules else None
+    return None
 
 
 def _parse(path: Path) -> Definition:
     return msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig"), parse_float=Decimal), Definition)
+
+
+def _deployment(definition: Definition, folder: Path) -> Deployment:
+    return Deployment(
+        sources=tuple(source.anchored(folder) for source in definition.sources),
+        publish=definition.publish,
+        reports=definition.reports,
+        checks=definition.checks,
+    )
 
 
 def _rules(definition: Definition, folder: Path) -> Rules:

@@ -9,6 +9,7 @@ import msgspec
 import psycopg
 from psycopg import sql
 
+from pipeline.plumbing import migrations
 from pipeline.plumbing.database import Connection, queries
 from schemas.deployment import Deployment, Report
 from schemas.errors import AmendsError
@@ -57,6 +58,8 @@ def sync(connection: Connection, ledger: str, deployment: Deployment) -> None:
 
 def grant(connection: Connection, role: str, *, revoke: bool = False) -> list[str]:
     """Let a role read the published views and nothing else, or take that back. Returns the views."""
+    if not migrations.is_installed(connection):
+        raise AmendsError("This database has no amends schema. Run `amendsctl migrate` first.")
     row = connection.execute("select rolname = current_user from pg_roles where rolname::text = %s", [role]).fetchone()
     if row is None:
         statement = sql.SQL("create role {} login").format(sql.Identifier(role)).as_string()

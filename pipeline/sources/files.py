@@ -24,7 +24,7 @@ _ARCHIVES = {".gz", ".xz", ".bz2", ".zst", ".zip", ".7z"}
 
 class File:
     def __init__(self, path: Path, dialect: Dialect) -> None:
-        self._path = path
+        self.path = path
         self._dialect = dialect
         self._status = self._look()
         if not stat.S_ISREG(self._status.st_mode):
@@ -45,7 +45,7 @@ class File:
         count = 0
         texts = pl.selectors.string()
         try:
-            for batch in _READERS.get(self._path.suffix.lower(), delimited.read)(self._path, self._dialect, wanted):
+            for batch in _READERS.get(self.path.suffix.lower(), delimited.read)(self.path, self._dialect, wanted):
                 if not tables.headers_of(batch):
                     continue
                 rows = batch.with_columns(texts.str.strip_chars().fill_null("")).filter(pl.any_horizontal(texts != ""))
@@ -75,6 +75,6 @@ class File:
 
     def _look(self) -> os.stat_result:
         try:
-            return self._path.stat()
+            return self.path.stat()
         except OSError as error:
             raise Refused(f"It can't be read: {error.strerror}. Check the path.") from None

@@ -1,6 +1,6 @@
 """One load of a source, from its file to its commit."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
 
@@ -34,8 +34,9 @@ def load(
     *,
     dry_run: bool,
     allow_shrink: bool,
+    check: Callable[[SourceReport], None] | None,
 ) -> SourceReport:
-    """No path cancels all of the source's movements.
+    """No path cancels all of the source's movements. `check` may still refuse what a dry run would report.
 
     The file is read under the guard too, or of two loads the one that read the older file could commit last.
     """
@@ -43,7 +44,7 @@ def load(
     reader = _reader(source, rules)
     try:
         with Spool() as rows, Spool() as outgoing:
-            if file := path and File(path, source):
+            if file := File(path, source) if path else None:
                 with file.standing_still():
                     reader.read(file.batches(source.headers), rows)
             with history.read(rules, patience):
@@ -53,29 +54,18 @@ def load(
                     rows.clear()
                 else:
                     changes.cancel_all(history.events)
+                report = _report(source, file, reader, changes)
+                if check:
+                    check(report)
                 if not dry_run:
                     guard.check()
                     if outgoing.rows:
                         loader.send(guard, records.by_partition(outgoing, rules), patience, records.queue)
                     history.remember(outgoing, patience)
-            sent = 0 if dry_run else outgoing.rows
+                    report.status, report.sent = "LOADED" if outgoing.rows else "UNCHANGED", outgoing.rows
     except Refused as refusal:
         raise Refused(f"{printable(str(path))} was refused, and nothing was sent. {refusal}") from None
-    return SourceReport(
-        status="DRY_RUN" if dry_run else "LOADED" if sent else "UNCHANGED",
-        source=source.name,
-        mode=source.mode,
-        file=str(path).encode(errors="backslashreplace").decode() if path else None,
-        modified_at=file.modified_at if file else None,
-        rows=reader.count,
-        new=changes.new,
-        amended=changes.amended,
-        cancelled=changes.cancelled,
-        unchanged=changes.unchanged,
-        skipped=reader.skipped,
-        sent=sent,
-        notes=reader.notes() + changes.notes(),
-    )
+    return report
 
 
 def rehearse(rules: Rules, source: Source, path: Path) -> Iterator[pl.DataFrame]:
@@ -86,6 +76,24 @@ def rehearse(rules: Rules, source: Source, path: Path) -> Iterator[pl.DataFrame]
             _reader(source, rules).read(file.batches(source.headers), rows)
         Changes(source, rules.scale, outgoing).compare(rows, Spool(), allow_shrink=False)
         yield from outgoing
+
+
+def _report(source: Source, file: File | None, reader: Rows, changes: Changes) -> SourceReport:
+    return SourceReport(
+        status="DRY_RUN",
+        source=source.name,
+        mode=source.mode,
+        file=str(file.path).encode(errors="backslashreplace").decode() if file else None,
+        modified_at=file.modified_at if file else None,
+        rows=reader.count,
+        new=changes.new,
+        amended=changes.amended,
+        cancelled=changes.cancelled,
+        unchanged=changes.unchanged,
+        skipped=reader.skipped,
+        sent=0,
+        notes=reader.notes() + changes.notes(),
+    )
 
 
 def _reader(source: Source, rules: Rules) -> Rows:

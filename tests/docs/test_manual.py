@@ -45,7 +45,14 @@ def test_the_readme_takes_an_export_to_a_generation_and_back(ledgers):
     assert '"status": "PASS"' in printed
     assert re.search(r'"new": 1,\s+"amended": 1,\s+"cancelled": 1,', printed)
     assert printed.endswith(first := ledger.ctl("export", ledger.name, "--generation", 1).stdout)
-    assert first != ledger.ctl("export", "-manifest", f"{ledger.name}.json").stdout
+    manifest = "-manifest", f"{ledger.name}.json"
+    assert first != ledger.ctl("export", *manifest).stdout
+
+    assert ledger.json("diff", *manifest, 1, 2) == ledger.json("diff", ledger.name)
+    assert "Name two generations" in ledger.ctl("diff", ledger.name, 1, code=2).stderr
+    assert ledger.json("rebuild", *manifest)["namespace"] == f"{ledger.name}-2"
+    explained = ledger.ctl("explain", *manifest, "BOLT-M8", "NORTH", "2026-01-31", "--format", "table").stdout
+    assert re.search(r" 2 +- +cancelled ", explained)
 
 
 def test_the_example_producer_and_consumer_print_what_their_page_shows(ledgers):

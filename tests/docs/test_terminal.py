@@ -20,6 +20,17 @@ def test_the_status_comes_first_and_no_number_or_date_is_broken(monkeypatch, cap
     assert max(map(len, printed.splitlines())) <= width
 
 
+def test_a_path_is_printed_in_one_piece(monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", "40")
+    emit({"manifest": (path := "/srv/artifacts/rebuild/run-20260101T000000Z/manifest.json")}, "table")
+    assert path in capsys.readouterr().out
+
+
+def test_a_command_of_other_tools_points_to_ours():
+    result = CliRunner().invoke(main, ["status"])
+    assert (result.exit_code, "Use `inspect`" in result.stderr) == (2, True)
+
+
 def test_help_spells_each_option_once():
     printed = CliRunner().invoke(main, ["replay", "--help"]).stdout
     assert "--from-offset OFFSET" in printed

@@ -1,12 +1,15 @@
 """Loads on the real services. No worker runs until a test drains, so each load is ahead of the workers."""
 
+import os
+
 import pytest
 
+from admin.operations.loading.sources import load_source
 from tests.sources.exports import HEADER, Export, days, table
 from tests.support.events import cancel, event
 from tests.support.ledger import DEFAULTS
 
-SNAPSHOTS = ["vanish", "reverse", "left", "left-2", "shrink", "dry"]
+SNAPSHOTS = ["vanish", "reverse", "left", "left-2", "shrink", "dry", "stand-in", "stale"]
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +77,40 @@ def test_a_rolling_export_is_refused_without_window_and_keeps_history_with_it(sh
     assert rolling.load(recent) == {"new": 2, "amended": 1, "cancelled": 3, "unchanged": 6}
     assert sorted(txn for txn, _, kind, _ in rolling.events() if kind == "CANCEL") == ["20", "22", "28"]
     assert rolling.load([], "--allow-shrink") == {}
+
+
+def test_a_refresh_does_not_undo_a_file_that_was_loaded_in_place_of_the_sources_own(shared):
+    export = Export(shared, "stand-in")
+    export.load(days([1, 2]))
+    corrected = export.write(days([1, 2], 5), "corrected.csv")
+    assert shared.json("load", "--source", "stand-in", corrected)["amended"] == 2
+    refused = shared.ctl("refresh", "--source", "stand-in", code=1).stderr
+    assert f"hasn't changed since {corrected} was loaded in its place" in refused
+    assert len(export.events()) == 4
+    export.write(days([1, 2, 3], 5))
+    assert load_source(shared.services, shared.manifest, "stand-in").new == 1
+
+
+def test_a_refresh_refuses_an_older_export_that_lacks_movements_and_a_load_by_hand_takes_it(shared):
+    export = Export(shared, "stale")
+    export.load(days([1, 2, 3]))
+    os.utime(export.write(days([1, 2])), (2e8, 2e8))
+    assert "lacks 1 of that one's movements" in shared.ctl("refresh", "--source", "stale", code=1).stderr
+    assert shared.json("load", "--source", "stale")["cancelled"] == 1
+    os.utime(export.write(days([1, 2], 7)), (1e8, 1e8))
+    mended = load_source(shared.services, shared.manifest, "stale")
+    assert (mended.amended, "before the file last loaded" in mended.notes[0]) == (2, True)
+
+
+def test_only_the_last_edited_definition_is_compared_with_what_is_active(shared):
+    def noted():
+        return shared.ctl("load", "--source", "dry", "--dry-run", "--cancel-all").stderr
+
+    edited = shared.folder / "edited.toml"
+    edited.write_text((shared.folder / "definition.toml").read_text().replace("threshold = 60", "threshold = 5"))
+    assert "the settings in edited.toml aren't the active ones" in noted()
+    os.utime(edited, (0, 0))
+    assert noted() == ""
 
 
 def test_a_dry_run_and_a_bad_cell_send_nothing(shared):

@@ -73,8 +73,8 @@ def rebuild(
             report.manifest = str(made)
             if report.status == "REBUILT":
                 report.notes.append(
-                    "Its daemons have stopped. With the new manifest, `amendsctl run` keeps it up to date, and "
-                    "`amendsctl publish --cutover` moves the ledger's readers to it."
+                    "Its daemons have stopped, and readers are still on the original. To switch, put the new manifest "
+                    "in place of the old one, which `run` follows, and run `amendsctl publish --cutover`."
                 )
             else:
                 report.problems.append(
