@@ -31,8 +31,8 @@ def decide(
         if not (fixture or (acceptance.acknowledged and not counts.unacknowledged)):
             report.problems.append(
                 f"Rejects: {counts.rejects}; settled conflicts: {counts.conflicts}; not acknowledged: "
-                f"{counts.unacknowledged}. Review them with `amendsctl rejects list`, acknowledge them, "
-                "and pass --accept-acknowledged."
+                f"{counts.unacknowledged}. Review them with `amendsctl rejects list`, then `amendsctl rejects "
+                f"acknowledge`{'' if acceptance.acknowledged else ', and pass --accept-acknowledged'}."
             )
     else:
         report.status = "PASS"

@@ -2,7 +2,8 @@
 
 import tempfile
 from collections.abc import Sequence
-from functools import partial
+from datetime import datetime
+from functools import cached_property, partial
 
 import msgspec
 
@@ -54,6 +55,13 @@ class Candidate:
         return self.assets[0].digest
 
     @property
+    def unchanged_since(self) -> datetime | None:
+        """None if its balances aren't those of the previous generation."""
+        previous = self._previous
+        same = previous and previous.digest == self.digest and not self._changed_openings
+        return previous.changed_at if previous and same else None
+
+    @property
     def failure(self) -> CheckResult | None:
         return next((check for check in self.checks if check.status == "failed"), None)
 
@@ -77,7 +85,7 @@ class Candidate:
         # The report's digest is that of the right answer, which drifted rows are not.
         stored = (report.status != "DRIFT" and report.digest) or digest(connection, rows, self.manifest.rules.scale)
         self.assets.append(Asset(BALANCES, generations.BALANCE_COLUMNS, counts.closes, stored))
-        self.checks.append(_verifier_result(report, counts))
+        self.checks.append(_verifier_result(report))
 
     def _certify(self, broker: Broker, rows: Rows) -> verification.Report:
         acceptance = verification.Acceptance(acknowledged=True)
@@ -104,16 +112,31 @@ class Candidate:
         if through is None or previous is None:
             return
         result = partial(CheckResult, CLOSED_DAYS_CHECK, BALANCES)
+        counts, changes = diff.Counts(0, 0, 0), list[diff.Change]()
         if previous.digest != self.digest:
             sides = (previous.id, previous.scale), (self.id, self.manifest.rules.scale)
             counts, changes = diff.changes(self._connection, *sides, through, SAMPLE_ROWS)
-            if changes:
-                message = f"closed days have changed, through {through}: closes {counts.closes}, alerts {counts.alerts}"
-                if not reopen:
-                    message += f". See `amendsctl diff {previous.ledger}`; --reopen accepts that, on record"
-                self.checks.append(result("reopened" if reopen else "failed", message, msgspec.to_builtins(changes)))
-                return
-        self.checks.append(result("passed"))
+        openings = self._changed_openings if self.manifest.rules.origin <= through else []
+        if not (changes or openings):
+            self.checks.append(result("passed"))
+            return
+        message = (
+            f"closed days have changed, through {through}: "
+            f"closes {counts.closes}, alerts {counts.alerts}, openings {len(openings)}"
+        )
+        if not reopen:
+            message += f". See `amendsctl {'assets' if openings else 'diff'} {previous.ledger}`; "
+            message += "--reopen accepts that, on record"
+        sample = msgspec.to_builtins(openings[:SAMPLE_ROWS] or changes)
+        self.checks.append(result("reopened" if reopen else "failed", message, sample))
+
+    @cached_property
+    def _changed_openings(self) -> list[diff.Opening]:
+        """No row and no digest shows them, yet an opening is a key's balance on every day before its first close."""
+        previous = self._previous
+        if previous is None or previous.rules_digest == self.manifest.rules_digest:
+            return []
+        return diff.openings(generations.rules(self._connection, previous), self.manifest.rules)
 
     def _run(self, check: Check) -> CheckResult:
         objection = partial(CheckResult, check.name, check.asset, "failed" if check.severity == "block" else "warned")
@@ -143,19 +166,15 @@ class Candidate:
         self._relations[report.name] = report_views.stored(self.id, report.name, report.contract)
 
 
-def _verifier_result(report: verification.Report, counts: verification.Counts) -> CheckResult:
+def _verifier_result(report: verification.Report) -> CheckResult:
     if report.accepted:
         return CheckResult(VERIFIER_CHECK, BALANCES, "passed", report.status)
     findings: Sequence[object] = report.differences or report.blocked
-    cause = " ".join(report.problems).rstrip(".")
     if report.status == "PASS_WITH_EXCLUSIONS":
         findings = [
             *(reject for reject in report.rejects if not reject.acknowledged),
             *(conflict for conflict in report.conflicts if not conflict.acknowledged),
         ]
-        cause = (
-            f"Rejects and settled conflicts that nobody has acknowledged: {counts.unacknowledged}. "
-            "Review them with `amendsctl rejects list`, then `amendsctl rejects acknowledge`"
-        )
+    cause = " ".join(report.problems).rstrip(".")
     sample = msgspec.to_builtins(findings[:SAMPLE_ROWS])
     return CheckResult(VERIFIER_CHECK, BALANCES, "failed", f"{report.status}. {cause}", sample)

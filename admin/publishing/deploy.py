@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import count
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 from psycopg import sql
 
-from admin.operations import definitions, deployments, report_views
+from admin.operations import creation, definitions, deployments, report_views
 from admin.operations.running import pipelines
 from admin.publishing import attempts, contracts, generations, store
 from admin.publishing.publication import Request, publish
@@ -27,13 +27,15 @@ from schemas.manifest import Manifest
 from schemas.rules import Rules
 from schemas.verification import Acceptance
 
+Status = Literal["activated", "unchanged", "cut_over"]
+
 _RULES = [name for name in Rules.__struct_fields__ if name != "ledger"]
 
 
 class Deployed(msgspec.Struct, kw_only=True, omit_defaults=True):
     ledger: str
-    status: str  # activated, unchanged or cut_over
-    previous: int | None  # the deployment before
+    status: Status
+    previous_deployment: int | None
     deployment: int
     quarantined: list[str]  # assets of latest whose columns aren't the declared ones
     warnings: list[str]  # queries that will fail at the next publish
@@ -100,7 +102,7 @@ def deploy_by_rebuild(
         # The cutover checks these again. A refusal should come before the rebuild, which may take hours.
         contracts.check(before, deployment, rules, allowed)
         with _sources_checked(services, connection, old, deployment, patience):
-            namespace = namespace or _free_name(connection, Broker(services), rules.ledger)
+            namespace = namespace or creation.free_namespace(connection, Broker(services), rules.ledger)
 
     rebuilt = rebuild(
         services,
@@ -113,7 +115,7 @@ def deploy_by_rebuild(
         timeout_s=timeout_s,
     )
     if not (rebuilt.accepted and rebuilt.manifest):
-        cause = " ".join(rebuilt.problems).replace(", and pass --accept-acknowledged", ", and deploy again")
+        cause = " ".join(rebuilt.problems)
         raise AmendsError(f"Nothing was deployed, since the rebuild was not accepted. {cause}")
     new = Manifest.read(Path(rebuilt.manifest))
     with pipelines.running(services, new, timeout_s) as while_running:
@@ -172,7 +174,7 @@ def _sources_checked(
     if (number or not deployment.sources) and all(source in deployment.sources for source in active.sources):
         yield active, None
         return
-    from admin.operations.loading.sources import check_deployment
+    from admin.operations.loading.orphans import check_deployment
 
     broker, partitions = Broker(services), manifest.rules.partitions
     topics.check_identity(broker, manifest.source, partitions)
@@ -197,25 +199,14 @@ def _current(connection: Connection, ledger: str, manifest_path: Path) -> Manife
     return msgspec.json.decode(row[0], type=Manifest)
 
 
-def _free_name(connection: Connection, broker: Broker, ledger: str) -> str:
-    """Not one that was used and dropped either, which the history would confuse with this one."""
-    query = "select moved_to from amends.history where ledger = %s and what = 'create namespace'"
-    used = {name for (name,) in connection.execute(query, [ledger])}
-    return next(
-        name
-        for name in (f"{ledger[:56]}-{number}" for number in count(2))
-        if not (name in used or namespaces.exists(connection, name) or topics.describe(broker, f"{name}-output"))
-    )
-
-
-def _result(connection: Connection, before: generations.Standing, manifest: Manifest, status: str) -> Deployed:
+def _result(connection: Connection, before: generations.Standing, manifest: Manifest, status: Status) -> Deployed:
     ledger = manifest.rules.ledger
     now = generations.standing(connection, ledger)
     stored = now.latest.assets if now.latest else []
     return Deployed(
         ledger=ledger,
         status=status,
-        previous=before.deployment_number or None,
+        previous_deployment=before.deployment_number or None,
         deployment=now.deployment_number,
         quarantined=[f"{ledger}/{asset.name}" for asset in stored if now.quarantine(asset.name)],
         warnings=list(_rehearse(connection, now.deployment, manifest.rules)),

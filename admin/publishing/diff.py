@@ -1,4 +1,4 @@
-"""The closes and alerts that differ between two generations."""
+"""The closes, alerts and openings that differ between two generations."""
 
 from datetime import date
 
@@ -8,6 +8,8 @@ from admin.publishing import generations
 from pipeline.plumbing.database import Connection, queries
 from schemas.errors import AmendsError
 from schemas.generation import Generation
+from schemas.quantity import to_text
+from schemas.rules import Rules, split_key
 from schemas.verification import BlockedKey
 
 _SQL = queries(__file__)
@@ -23,6 +25,15 @@ class Change(msgspec.Struct, frozen=True):
     close_after: str | None
     alert_before: bool
     alert_after: bool
+
+
+class Opening(msgspec.Struct, frozen=True):
+    """Without a key, it is that of the defaults."""
+
+    item: str | None
+    location: str | None
+    opening_before: str
+    opening_after: str
 
 
 class Counts(msgspec.Struct, frozen=True):
@@ -77,6 +88,17 @@ def changes(
     values = (*before, *after, through, through.isoformat(), limit)
     rows = connection.execute(_SQL["changes"], dict(zip(names, values, strict=True))).fetchall()
     return Counts(*rows[0][:3]), [Change(*row[3:]) for row in rows if row[3] is not None]
+
+
+def openings(before: Rules, after: Rules) -> list[Opening]:
+    """Those that differ. A key that the rules don't know has nothing in stock."""
+    found = []
+    for key in ["", *sorted(before.keys.keys() | after.keys.keys())]:  # no key is "", so it gets the defaults
+        old, new = (terms.opening if (terms := side.keys.get(key, side.defaults)) else 0 for side in (before, after))
+        if old * 10**after.scale != new * 10**before.scale:
+            item, location = split_key(key) if key else (None, None)
+            found.append(Opening(item, location, to_text(old, before.scale), to_text(new, after.scale)))
+    return found
 
 
 def _last_change(connection: Connection, ledger: str) -> tuple[Generation, Generation]:

@@ -238,7 +238,7 @@ class _Publication:
 
         connection = self._connection
         if guard:
-            from admin.operations.loading.sources import check_deployment
+            from admin.operations.loading.orphans import check_deployment
 
             old, new = part.standing.deployment, part.deployment
             check_deployment(connection, guard, part.manifest, old, new, self._patience)
@@ -272,7 +272,7 @@ class _Publication:
                 deployment = deployments.add(connection, part.ledger, part.deployment)
                 deployments.activate(connection, part.ledger, deployment)
             generation_id, digest = candidate.id, candidate.digest
-            number = store.add(connection, candidate, deployment, latest, None)
+            number = store.add(connection, candidate, deployment, None)
             attempt.status = "published"
             self._record_move(part, number)
         elif latest:
@@ -304,9 +304,7 @@ class _Publication:
         if candidate and (failure := candidate.failure):
             attempt.status = "failed_by_check"
             attempt.message = f"check failed: {failure.name} on {part.ledger}/{failure.asset}: {failure.message}"
-            number = store.add(
-                self._connection, candidate, part.standing.deployment_number, part.latest, attempt.message
-            )
+            number = store.add(self._connection, candidate, part.standing.deployment_number, attempt.message)
             attempts.describe(attempt, number, candidate.digest, candidate.boundary)
             history.record(self._connection, part.ledger, "quarantine", moved_to=number)
             return

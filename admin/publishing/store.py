@@ -26,9 +26,7 @@ def lock(connection: Connection, ledgers: list[str], timeout_s: float | None = N
             deployments.lock(connection, ledger)
 
 
-def add(
-    connection: Connection, candidate: "Candidate", deployment: int, previous: Generation | None, quarantine: str | None
-) -> int:
+def add(connection: Connection, candidate: "Candidate", deployment: int, quarantine: str | None) -> int:
     """Returns its number."""
     manifest, rules = candidate.manifest, candidate.manifest.rules
     if not connection.one(_SQL["has_rules"], [rules.ledger, manifest.rules_digest])[0]:
@@ -47,7 +45,7 @@ def add(
         "assets": _json(candidate.assets),
         "checks": _json(candidate.checks),
         "quarantine": quarantine,
-        "changed_at": previous.changed_at if previous and previous.digest == candidate.digest else None,
+        "changed_at": candidate.unchanged_since,
     }
     return int(connection.one(_SQL["add"], row)[0])
 

@@ -2,12 +2,16 @@
 
 import json
 import os
+from datetime import date
 
 import psycopg
 import pytest
+from msgspec.structs import astuple, replace
 
 from admin.operations import definitions, report_views
+from admin.publishing import diff
 from schemas.errors import AmendsError
+from schemas.rules import Rules, Terms
 from tests.publishing.published import LAST, LAST_COLUMNS, check, report
 from tests.support.ledger import DEFAULTS
 
@@ -152,3 +156,35 @@ def test_a_cutover_does_not_undo_a_rollback(stock):
     refusal = stock.ctl("deploy", stock.define("[defaults]\nthreshold = 1\n"), "--rebuild", code=1).stderr
     assert "was rolled back" in refusal
     assert stock.latest() == back
+
+
+def test_a_new_opening_changes_the_closed_days_of_a_key_that_has_not_moved(ledgers):
+    closed = "[publish]\nclosed_through = 2026-01-10\n"
+    ledger = ledgers.create(DEFAULTS + closed)
+    ledger.ctl("publish")
+    idle = '[[keys]]\nitem = "IDLE"\nlocation = "DEPOT"\nopening = 7\n'
+    refusal = ledger.ctl("deploy", ledger.define(DEFAULTS + idle + closed), "--rebuild", code=1).stderr
+    assert "closes 0, alerts 0, openings 1" in refusal
+    details = ledger.json("assets", ledger.name)
+    assert details["failed_check"]["sample"] == [
+        {"item": "IDLE", "location": "DEPOT", "opening_before": "100", "opening_after": "7"}
+    ]
+    quarantined, latest = ledger.sql(
+        "select changed_at from amends.generations where ledger = %s order by number desc", [ledger.name]
+    )
+    assert (details["latest"], quarantined > latest) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"scale": 2, "keys": {"A\tX": Terms(500, 1)}}, []),
+        ({"keys": {"A\tX": Terms(5, None), "NEW\tX": Terms(0, 3)}}, []),
+        ({"keys": {}}, [("A", "X", "5", "0")]),
+        ({"keys": {}, "defaults": Terms(5, None)}, [(None, None, "0", "5")]),
+    ],
+    ids=["another scale", "a new key at 0", "a key that is gone", "the defaults"],
+)
+def test_openings_are_compared_by_what_readers_get(changes, expected):
+    rules = Rules("stock", date(2026, 1, 1), "UTC", 0, 1, None, {"A\tX": Terms(5, None)})
+    assert list(map(astuple, diff.openings(rules, replace(rules, **changes)))) == expected
