@@ -2,8 +2,7 @@
 
 import tempfile
 from itertools import pairwise
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import polars as pl
 
@@ -20,13 +19,12 @@ class Spill:
     def __init__(self, schema: pl.Schema, column: str) -> None:
         self._column = column
         self._held = [pl.DataFrame(schema=schema)]
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
-        self._runs: list[Path] = []
+        self._runs: list[IO[bytes]] = []
         self._samples: list[pl.Series] = []
 
     def close(self) -> None:
-        if self._folder:
-            self._folder.cleanup()
+        for run in self._runs:
+            run.close()
 
     def add(self, rows: pl.DataFrame) -> None:
         self._held.append(rows)
@@ -49,7 +47,9 @@ class Spill:
             self._held = [pl.concat(self._held, rechunk=True)]
             return self._held[0]
         low, high = span
-        rows = pl.scan_parquet(self._runs, glob=False, hive_partitioning=False)
+        for run in self._runs:
+            run.seek(0)
+        rows = pl.scan_parquet(self._runs)
         if low is not None:
             rows = rows.filter(pl.col(self._column) >= low)
         if high is not None:
@@ -57,10 +57,10 @@ class Spill:
         return rows.collect().rechunk()
 
     def _write_run(self) -> None:
-        self._folder = self._folder or tempfile.TemporaryDirectory(prefix="amends-verify-")
         run = pl.concat(self._held).sort(self._column)
         self._held = [run.clear()]
-        self._runs.append(Path(self._folder.name, f"{len(self._runs)}.parquet"))
+        # Without a name, so that it goes with the process, however that ends.
+        self._runs.append(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
         run.write_parquet(self._runs[-1], compression="lz4", row_group_size=ROWS_PER_PIECE // _ROW_GROUPS_PER_PIECE + 1)
         # Through a list: a gathered column of text would keep all of the run's text in memory.
         samples = run[self._column].gather_every(_rows_per_sample())

@@ -6,6 +6,7 @@ from collections import defaultdict
 from contextlib import closing
 from datetime import date
 
+import polars as pl
 import pytest
 from confluent_kafka import murmur2
 
@@ -195,3 +196,13 @@ def test_the_calculation_follows_the_rules_in_memory_and_in_pieces(seed, monkeyp
     )
     assert {key for key, reason in found[1] if reason == "OVERFLOW"} == {"OVER\tDEPOT", "UNDER\tDEPOT"}
     assert (len(pieces) > 1) == bool(seed % 2)
+
+
+def test_spilled_rows_are_in_no_file_that_could_outlive_a_killed_process(monkeypatch, tmp_path):
+    monkeypatch.setattr(spill, "MAX_ROWS_IN_MEMORY", 1)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    rows = pl.DataFrame({"n": [1, 2, 3]})
+    with closing(spill.Spill(rows.schema, "n")) as spilled:
+        spilled.add(rows)
+        assert spilled.read((2, None))["n"].to_list() == [2, 3]  # only rows on disk are read by range
+        assert list(tmp_path.iterdir()) == []
