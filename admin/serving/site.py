@@ -1,23 +1,17 @@
 """What one server serves: its ledgers, and its ways to the services."""
 
 from collections.abc import Sequence
-from concurrent.futures import Future, wait
 from pathlib import Path
-from typing import TypeVar
 
 from admin.serving.access import Grant
 from admin.serving.condition import Condition, conditions
 from admin.serving.pools import Pools
 from admin.serving.problems import Problem
 from pipeline.plumbing import logs
-from pipeline.plumbing.broker import Broker
+from pipeline.plumbing.failover import HurriedBroker
 from pipeline.plumbing.services import Services
-from schemas.errors import AmendsError, Outage
+from schemas.errors import AmendsError
 from schemas.manifest import Manifest
-
-BROKER_WAIT_S = 2
-
-T = TypeVar("T")
 
 
 class Ledger:
@@ -56,7 +50,7 @@ class Site:
                 raise AmendsError(
                     f"Two manifests name the ledger {ledger.name}. Keep the one that `latest` comes from."
                 )
-        self._broker = _HurriedBroker(services)
+        self._broker = HurriedBroker(services)
 
     def ledger(self, grant: Grant, name: str) -> Ledger:
         grant.require(name)  # first, so that a token learns nothing of other ledgers
@@ -72,18 +66,6 @@ class Site:
 
     def conditions(self, ledgers: Sequence[Ledger]) -> list[Condition]:
         return conditions(self.services, [ledger.manifest for ledger in ledgers], self._broker)
-
-
-class _HurriedBroker(Broker):
-    """A scrape that waited out a silent broker would time out, and lose the figures that are known."""
-
-    def result(self, future: "Future[T]") -> T:
-        answered = wait([future], BROKER_WAIT_S).done
-        self.admin.poll(0)
-        if not answered:
-            refusal, self._refusal = self._refusal, None
-            raise refusal or Outage(f"The broker gave no answer in {BROKER_WAIT_S} s. Check the cluster.")
-        return future.result()
 
 
 def file_stamp(path: Path) -> tuple[int, ...] | None:

@@ -1,8 +1,6 @@
 """Making topics, and checking that they are still the ones that a manifest names."""
 
 import re
-from collections.abc import Iterable
-from contextlib import suppress
 
 import msgspec
 import tenacity
@@ -11,7 +9,9 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from confluent_kafka.cimpl import NewTopic
 
 from pipeline.plumbing.broker import REQUEST_TIMEOUT_S, Broker, translated
+from pipeline.plumbing.failover import through_leader_changes
 from pipeline.plumbing.patience import Patience
+from pipeline.plumbing.services import KAFKA_CONFIG
 from schemas.errors import AmendsError, HistoryLost, Outage, OutcomeUnknown
 from schemas.manifest import Topic
 
@@ -34,29 +34,12 @@ class Settings(msgspec.Struct, frozen=True):
     max_message_bytes: int
 
 
-def _refresh_leaders(state: tenacity.RetryCallState) -> None:
-    broker, name = state.args[:2]
-    with suppress(KafkaException):
-        broker.admin.list_topics(name, timeout=1)
-
-
-# A leader that has moved, or a connection that has closed, fails a question at once. librdkafka neither asks again
-# nor forgets the old leader, so every rolling restart would fail a command.
-_through_leader_changes = tenacity.retry(
-    retry=tenacity.retry_if_exception_type(Outage),
-    wait=tenacity.wait_fixed(0.1),
-    stop=tenacity.stop_after_delay(2),
-    before_sleep=_refresh_leaders,
-    reraise=True,
-)
-
-
 def check_name(name: str) -> None:
     if not _NAME.fullmatch(name):
         raise AmendsError(f"{name!r} can't name a topic. Use 1 to 249 letters, digits, dots, - and _.")
 
 
-@_through_leader_changes
+@through_leader_changes
 def describe(broker: Broker, name: str) -> Description | None:
     """None if there is no such topic."""
     with translated():
@@ -66,6 +49,11 @@ def describe(broker: Broker, name: str) -> Description | None:
         except KafkaException as error:
             if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
                 return None
+            if error.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                raise AmendsError(
+                    f"The broker refused: authorization failed for the topic {name}. Give the login in {KAFKA_CONFIG} "
+                    "its ACLs on that topic."
+                ) from error
             raise
     topic_id = str(found.topic_id)
     return Description(
@@ -82,7 +70,7 @@ _describe_known = tenacity.retry(
 )(describe)
 
 
-@_through_leader_changes
+@through_leader_changes
 def settings(broker: Broker, name: str) -> Settings:
     resource = ConfigResource(ResourceType.TOPIC, name)
     with translated():
@@ -104,24 +92,22 @@ def configure(broker: Broker, name: str, setting: str, value: object) -> None:
 
 
 def starts(broker: Broker, name: str, partitions: int) -> list[int]:
-    return _offsets(broker, name, range(partitions), OffsetSpec.earliest(), IsolationLevel.READ_UNCOMMITTED)
+    return _offsets(broker, name, partitions, OffsetSpec.earliest(), IsolationLevel.READ_UNCOMMITTED)
 
 
 def ends(broker: Broker, name: str, partitions: int) -> list[int]:
     """The high watermarks."""
-    return _offsets(broker, name, range(partitions), OffsetSpec.latest(), IsolationLevel.READ_UNCOMMITTED)
+    return _offsets(broker, name, partitions, OffsetSpec.latest(), IsolationLevel.READ_UNCOMMITTED)
 
 
 def stable_ends(broker: Broker, name: str, partitions: int) -> list[int]:
     """The last stable offsets, which an open transaction holds below the high watermarks."""
-    return _offsets(broker, name, range(partitions), OffsetSpec.latest(), IsolationLevel.READ_COMMITTED)
+    return _offsets(broker, name, partitions, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED)
 
 
-@_through_leader_changes
-def _offsets(
-    broker: Broker, name: str, partitions: Iterable[int], spec: OffsetSpec, level: IsolationLevel
-) -> list[int]:
-    wanted = {TopicPartition(name, partition): spec for partition in partitions}
+@through_leader_changes
+def _offsets(broker: Broker, name: str, partitions: int, spec: OffsetSpec, level: IsolationLevel) -> list[int]:
+    wanted = {TopicPartition(name, partition): spec for partition in range(partitions)}
     with translated():
         futures = broker.admin.list_offsets(wanted, isolation_level=level, request_timeout=REQUEST_TIMEOUT_S)
         offsets: list[int] = [broker.result(futures[partition]).offset for partition in wanted]

@@ -1,6 +1,7 @@
 """One real stack, in a home with spaces in its path, that the tests use, kill and restart."""
 
 import json
+import math
 import os
 import shutil
 import socket
@@ -12,24 +13,27 @@ from types import SimpleNamespace
 import psutil
 import psycopg
 import pytest
+from confluent_kafka import TopicPartition
 
 from admin.local import stack
 from admin.local.home import HOST, Home
 from admin.local.system import free_ports, has_ended, wait_for
-from pipeline.plumbing import topics
+from drills.proxy import Harm, Protocol, Proxy
+from pipeline.plumbing import failover, topics
 from pipeline.plumbing.broker import Broker
 from pipeline.plumbing.patience import Patience
 from pipeline.plumbing.reading import scan
 from pipeline.plumbing.services import Services
-from schemas.errors import AmendsError
+from schemas.errors import AmendsError, Outage
 from tests.local import access
-from tests.support.events import STORY
+from tests.publishing.published import report
+from tests.support.events import AFTER, CORRECTION, STORY
 from tests.support.ledger import AMENDSCTL, DEFAULTS, Ledger, Ledgers
 
 CHECK = '[[checks]]\nname = "never-negative"\nasset = "balances"\nsql = "select * from balances where close < 0"\n'
 EXTRA_PROPERTIES = """\
 listeners=${{listeners}},SECURE://127.0.0.1:{port}
-advertised.listeners=${{advertised.listeners}},SECURE://127.0.0.1:{port}
+advertised.listeners=${{advertised.listeners}},SECURE://127.0.0.1:{proxy_port}
 listener.security.protocol.map=${{listener.security.protocol.map}},SECURE:SASL_PLAINTEXT
 listener.name.secure.sasl.enabled.mechanisms=SCRAM-SHA-256
 listener.name.secure.scram-sha-256.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
@@ -55,13 +59,15 @@ def started(tmp_path_factory):
     home = Home(tmp_path_factory.mktemp("local") / "Anna's stack ü")
     home.path.mkdir()
     extra_port = next(free_ports())
-    (home.path / "kafka.extra.properties").write_text(EXTRA_PROPERTIES.format(port=extra_port))
     (home.path / "postgresql.extra.conf").write_text("work_mem = 7MB\n")
-    try:
-        rivals = [start(home, "up"), start(home, "up")]
-        yield SimpleNamespace(home=home, extra_port=extra_port, reports=[finish(rival) for rival in rivals])
-    finally:
-        stack.down(home)
+    with Proxy(Protocol.KAFKA, extra_port) as secure:
+        extra = EXTRA_PROPERTIES.format(port=extra_port, proxy_port=secure.port)
+        (home.path / "kafka.extra.properties").write_text(extra)
+        try:
+            rivals = [start(home, "up"), start(home, "up")]
+            yield SimpleNamespace(home=home, secure=secure, reports=[finish(rival) for rival in rivals])
+        finally:
+            stack.down(home)
 
 
 @pytest.fixture
@@ -148,25 +154,76 @@ def test_database_is_durable_unprivileged_and_takes_extra_settings(home):
     assert home.process("postgresql").uids().effective != 0
 
 
-def test_the_documented_acls_and_roles_are_enough_and_an_auditor_changes_nothing(started, home, tmp_path):
-    with Ledgers(home.services(), tmp_path) as ledgers:
-        name = (ledger := ledgers.prepare()).name
-        logins = access.grant(ledger.services, f"{HOST}:{started.extra_port}", access.documented_acls(name), tmp_path)
-        operator, pipeline, auditor = (Ledger(logins[x], ledger.folder) for x in ("operator", "pipeline", "auditor"))
+@pytest.fixture(scope="module")
+def logins(started, tmp_path_factory):
+    """A published ledger, as its administrator and as each of the documented logins."""
+    folder = tmp_path_factory.mktemp("logins")
+    with Ledgers(stack.up(started.home), folder) as ledgers:
+        ledger = ledgers.prepare()
+        acls = access.documented_acls(ledger.name)
+        granted = access.grant(ledger.services, f"{HOST}:{started.secure.port}", acls, folder)
+        logins = SimpleNamespace(administrator=ledger, **{x: Ledger(granted[x], ledger.folder) for x in granted})
+        logins.operator.ctl("create", ledger.define(DEFAULTS + CHECK + report()))
+        logins.pipeline.load(*STORY)
+        logins.pipeline.ctl("refresh")
+        yield logins
 
-        operator.ctl("create", ledger.define(DEFAULTS + CHECK))
-        pipeline.load(*STORY)
-        pipeline.drain()
-        pipeline.ctl("publish")
-        assert auditor.json("verify")["status"] == "PASS"
-        assert "PART" in auditor.ctl("export", name).stdout
 
-        with pytest.raises(AmendsError, match="authorization failed"):
-            auditor.load(*STORY)
-        with pytest.raises(AmendsError, match="permission denied"):
-            auditor.sql("delete from amends.view_blocks")
-        with pytest.raises(AmendsError, match=r"(?i)authorization failed"):
-            topics.delete(operator.broker, f"{name}-source")
+def test_the_documented_acls_and_roles_are_enough_and_an_auditor_changes_nothing(logins):
+    operator, auditor = logins.operator, logins.auditor
+    assert auditor.json("verify")["status"] == "PASS"
+    assert "PART" in auditor.ctl("export", auditor.name).stdout
+
+    with pytest.raises(AmendsError, match="authorization failed"):
+        auditor.load(*STORY)
+    with pytest.raises(AmendsError, match="permission denied"):
+        auditor.sql("delete from amends.view_blocks")
+    with pytest.raises(AmendsError, match=r"(?i)authorization failed"):
+        topics.delete(operator.broker, f"{operator.name}-source")
+
+
+def test_under_the_documented_acls_and_roles_a_backup_is_taken_and_restored_onto_new_topics(logins):
+    administrator, name = logins.administrator, logins.administrator.name
+    logins.pipeline.ctl("backup", "backup")
+    logins.pipeline.load(CORRECTION)
+    for removal in administrator.broker.admin.delete_records([TopicPartition(f"{name}-source", 0, 2)]).values():
+        removal.result(30)
+    refusal = logins.operator.ctl("restore", "backup", "-new-namespace", "other", code=1).stderr
+    assert "authorization failed for the topic other-output" in refusal
+    administrator.sql("drop schema amends cascade; create schema amends authorization amends_owner")
+
+    restored = logins.operator.json("restore", "backup")
+    assert (restored["source_topic"], restored["output_topic"]) == (f"{name}-source-2", f"{name}-output-2")
+    assert logins.pipeline.balances() == AFTER
+    assert logins.pipeline.json("publish")["previous"] == 1
+
+
+def test_a_question_outlasts_a_lost_leader_while_the_cluster_answers_and_no_longer(started, logins, monkeypatch):
+    monkeypatch.setattr(failover, "HANDOVER_S", 0)
+    services, source = logins.auditor.services, logins.auditor.manifest.source.name
+    ends = topics.ends(Broker(services), source, 1)
+
+    def lose_questions(times):
+        asks_offsets = lambda link, request: request[4:6] == b"\0\2"  # noqa: E731
+        return [started.secure.trap(asks_offsets, Harm.LOSE_REQUEST) for _ in range(times)]
+
+    traps = lose_questions(4)
+    assert topics.ends(Broker(services), source, 1) == ends
+    assert all(trap.sprung.is_set() for trap in traps)
+
+    monkeypatch.setattr(failover, "HURRIED_S", 0.3)
+    traps = lose_questions(20)
+    with pytest.raises(Outage):
+        topics.ends(failover.HurriedBroker(services), source, 1)
+    for trap in traps:
+        started.secure.disarm(trap)
+
+    monkeypatch.setattr(failover, "STALL_S", math.inf)
+    with pytest.raises(Outage, match="No leaders found"):
+        topics.ends(logins.administrator.broker, "no-such-topic", 1)
+    monkeypatch.setattr(topics, "REQUEST_TIMEOUT_S", 0.3)
+    with pytest.raises(Outage, match="Connection refused"):
+        topics.describe(Broker(Services("", f"{HOST}:{next(free_ports())}")), source)
 
 
 def test_a_copy_of_the_home_does_not_claim_the_servers(home, tmp_path):

@@ -1,7 +1,7 @@
 """Bringing a ledger back from a backup, into a new namespace."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from itertools import chain, count, islice, repeat
 from pathlib import Path
@@ -187,8 +187,10 @@ class _Restore:
                 for first in records:
                     loader.send(held, chain([first], islice(records, _RECORDS_PER_TRANSACTION)), self._patience)
         except BaseException:
-            with suppress(AmendsError):  # producers would take a half-filled topic of that name for the source
+            try:  # producers would take a half-filled topic of that name for the source
                 topics.delete(self._broker, name)
+            except AmendsError as error:
+                say(f"The topic {name} is only partly filled. Have it deleted, and keep producers off it. {error}")
             raise
         return source
 
@@ -219,7 +221,7 @@ class _Restore:
             steps.append(f"Point your own producers at the new source topic, {manifest.source.name}.")
         steps.append(f"Consumers start again from offset 0 of {manifest.output.name}: its versions count from 1.")
         publish = "publish" if latest_from in (None, manifest.namespace) else "publish --cutover"
-        return [*steps, f"Start `amendsctl run`, then `amendsctl {publish}` to bring readers up to date."]
+        return [*steps, f"Start `amendsctl run`. `amendsctl {publish}` brings readers up to date."]
 
 
 def _to_send(source: Iterable[Records]) -> Iterator[tuple[Any, ...]]:
