@@ -1,17 +1,13 @@
 """What a publish waits for: its turn, and a pipeline that may have to be started."""
 
 import math
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-
-import psycopg
+from contextlib import ExitStack, contextmanager
 
 from admin.operations.running import pipelines
-from pipeline.plumbing import database
+from pipeline.plumbing import holding
 from pipeline.plumbing.database import Connection
-from pipeline.plumbing.guard import HEARTBEAT_S
 from pipeline.plumbing.patience import Patience
 from pipeline.plumbing.services import Services
 from schemas.manifest import Manifest
@@ -23,25 +19,12 @@ _GRACE_S = 3
 @contextmanager
 def turn(services: Services, ledgers: list[str], patience: Patience) -> Iterator[None]:
     """Publishers of a ledger take turns, or a slow one would lose every race. Nothing goes wrong if a turn is lost."""
-    with database.connect(services, "turn", database.DAEMON_REPLY_TIMEOUT_S) as connection, ExitStack() as stack:
-        connection.execute("begin isolation level read committed, read only")
-        connection.execute(database.frozen_after(database.FROZEN_HOLDER_TIMEOUT))
+    with holding.transaction(services, "turn") as connection:
         query = "select pg_try_advisory_xact_lock(hashtext('amends-publish'), hashtext(%s))"
         for ledger in sorted(ledgers):
             while not connection.one(query, [ledger])[0]:
                 # A holder that froze would have lost the lock, so time itself is progress.
                 patience.pause(int(time.monotonic()), f"another publish of {ledger}", "Let it end, or raise --timeout.")
-        done = threading.Event()
-
-        def keep_alive() -> None:
-            with suppress(psycopg.Error):
-                while not done.wait(HEARTBEAT_S):
-                    connection.execute("select")
-
-        heartbeat = threading.Thread(target=keep_alive, daemon=True)
-        heartbeat.start()
-        stack.callback(heartbeat.join)
-        stack.callback(done.set)
         yield
 
 

@@ -87,8 +87,7 @@ async def in_thread(work: Callable[..., T], *args: object) -> T:
 
 async def _configure_quick(connection: psycopg.AsyncConnection[TupleRow]) -> None:
     await connection.execute(database.session_settings(connection.info))
-    # A pooler hands out pids of its own, and may not keep prepared statements.
-    if await (await connection.execute("select pg_backend_pid()")).fetchone() == (connection.info.backend_pid,):
+    if await (await connection.execute(database.is_own_session(connection.info))).fetchone() == (True,):
         connection.prepare_threshold = 0
 
 

@@ -61,8 +61,8 @@ class Connection(psycopg.Connection[TupleRow]):
             raise psycopg.OperationalError(f"no reply in {self.reply_timeout_s:g} s") from None
 
     def prepare_repeats(self) -> None:
-        """Plan a statement once, if the session is this client's own. A pooler hands out pids of its own making."""
-        if self.one("select pg_backend_pid()")[0] == self.info.backend_pid:
+        """Plan a statement once, if the session is this client's own."""
+        if self.one(is_own_session(self.info))[0]:
             self.prepare_threshold = 1  # its first run shows whether it is several statements, which can't be prepared
 
     def one(self, query: str, params: Any = None) -> TupleRow:
@@ -96,6 +96,11 @@ def session_settings(info: psycopg.ConnectionInfo) -> str:
     needed = {"DateStyle": "ISO", "standard_conforming_strings": "on"}
     odd = [name for name, value in needed.items() if not (info.parameter_status(name) or "").startswith(value)]
     return "".join(f"set {name} = '{needed[name]}';" for name in odd)
+
+
+def is_own_session(info: psycopg.ConnectionInfo) -> str:
+    """A query that is false behind a pooler, which hands out pids of its own and may not keep prepared statements."""
+    return f"select pg_backend_pid() = {info.backend_pid}"
 
 
 @contextmanager

@@ -1,21 +1,19 @@
 """The source guard: while it is held, nobody else loads into the source topic."""
 
 import hashlib
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import psycopg
 from confluent_kafka import Producer
 
-from pipeline.plumbing import database, topics
+from pipeline.plumbing import database, holding, topics
 from pipeline.plumbing.broker import REQUEST_TIMEOUT_S, Broker, translated
 from pipeline.plumbing.patience import Patience
 from pipeline.plumbing.services import Services
-from schemas.errors import AmendsError, Outage
+from schemas.errors import Outage
 from schemas.manifest import Topic
 
-HEARTBEAT_S = 1
 # The most that brokers allow by default. A dead loader is fenced long before.
 LOAD_TIMEOUT_MS = 15 * 60 * 1000
 
@@ -70,10 +68,7 @@ def hold(services: Services, broker: Broker, source: Topic, partitions: int, pat
     lock = int.from_bytes(
         hashlib.sha256(f"amends-source {source.id or source.name}".encode()).digest()[:8], signed=True
     )
-    with database.connect(services, "guard", database.DAEMON_REPLY_TIMEOUT_S) as connection:
-        # A lock of the transaction, not of the session: it holds behind a pooler, and a frozen holder loses it.
-        connection.execute("begin isolation level read committed, read only")
-        connection.execute(database.frozen_after(database.FROZEN_HOLDER_TIMEOUT))
+    with holding.transaction(services, "guard") as connection:
         if connection.one("select pg_is_in_recovery()")[0]:  # a standby's advisory locks are its own
             raise Outage(
                 "The database is a standby, and the source guard needs the primary. Check AMENDS_DATABASE_URL."
@@ -85,20 +80,5 @@ def hold(services: Services, broker: Broker, source: Topic, partitions: int, pat
                 "A load, a publish or a command with --quiesce holds it. Try again later, or raise --timeout.",
             )
         guard = Guard(connection, broker, source, partitions)
-        released = threading.Event()
-        heartbeat = threading.Thread(target=_keep_alive, args=(guard, released), daemon=True)
-        heartbeat.start()
-        try:
-            guard.fence_dead_loader()
-            yield guard
-        finally:
-            released.set()
-            heartbeat.join()
-
-
-def _keep_alive(guard: Guard, released: threading.Event) -> None:
-    while not released.wait(HEARTBEAT_S):
-        try:
-            guard.check()
-        except AmendsError:
-            return  # the holder's own check will fail too
+        guard.fence_dead_loader()
+        yield guard
