@@ -1,6 +1,5 @@
 """One run of a drill: its evidence, its processes, what it has checked, and clearing up after it."""
 
-import secrets
 import signal
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -11,10 +10,9 @@ from itertools import count
 from typing import Any, Literal, TypeVar
 
 import msgspec
-from psycopg.conninfo import make_conninfo
 
 from drills.processes import Process
-from pipeline.plumbing import artifacts, database
+from pipeline.plumbing import artifacts
 from pipeline.plumbing.patience import Patience
 from pipeline.plumbing.services import Services
 from schemas.errors import AmendsError
@@ -56,7 +54,6 @@ class Drill:
         self.timeout_s = timeout_s
         self._time_limit = None if timeout_s is None else Patience(timeout_s)
         self.at_end = ExitStack()  # unwound once every process has been joined
-        self.scratch_databases: list[Services] = []
         self._find_services = services
         self._numbers = count(1)
         self._processes: list[Process] = []
@@ -126,24 +123,6 @@ class Drill:
             cause = process.log().strip()[-1000:]
             raise Failed(f"`{process.command}` exited with {process.returncode}, not {code}. {cause}")
         return process
-
-    def scratch_database(self, services: Services | None = None) -> Services:
-        """An empty database on the same server, which goes at the end with all that is in it."""
-        services, name = services or self.services, f"amends_drill_{secrets.token_hex(5)}"
-
-        def execute(statement: str) -> None:
-            with database.connect(services, "drill") as connection:
-                connection.execute(statement)
-
-        def remove() -> None:
-            with self.clearing(f"the database {name}"):
-                execute(f"drop database {name} with (force)")
-
-        execute(f"create database {name} template template0 encoding 'UTF8'")
-        self.at_end.callback(remove)
-        scratch = msgspec.structs.replace(services, database_url=make_conninfo(services.database_url, dbname=name))
-        self.scratch_databases.append(scratch)
-        return scratch
 
     @contextmanager
     def clearing(self, what: str) -> Iterator[None]:

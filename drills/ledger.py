@@ -54,7 +54,7 @@ class Ledger:
         self.run("create", self.define(body))
 
     def beside(self, manifest_path: Path | None = None, services: Services | None = None) -> "Ledger":
-        """The same ledger through another namespace's manifest, or through another database or a proxy."""
+        """The same ledger through another namespace's manifest, or through other servers or a proxy."""
         other = copy.copy(self)
         other.manifest_path, other.services = manifest_path or self.manifest_path, services or self.services
         vars(other).pop("broker", None)
@@ -111,7 +111,7 @@ class Ledger:
 
     def _clear_up(self) -> None:
         with self.drill.clearing(f"the namespaces of the ledger {self.name}"):
-            found = {} if self.services in self.drill.scratch_databases else self.manifests()
+            found = self.manifests()
             for name, manifest in found.items():
                 path = self.folder / f"{name}.manifest.json"
                 path.write_text(manifest, encoding="utf-8")

@@ -5,6 +5,7 @@ import random
 import shlex
 import shutil
 import socket
+import subprocess
 import tempfile
 import threading
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import psutil
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from drills.drill import Drill, Failed
 from drills.processes import Process
@@ -58,6 +60,15 @@ class Servers:
 
     def data(self, name: Name) -> Path:
         return Path(self._status[name]["data"])
+
+    def run_client(self, name: str, services: Services, *arguments: str) -> None:
+        """Run one of PostgreSQL's programs from beside the server's, since another version may refuse it."""
+        login = conninfo_to_dict(services.database_url)
+        environment = {**os.environ, "PGPASSWORD": str(login.pop("password"))}  # anyone can read the arguments
+        command = Path(self._status["postgresql"]["program"]).with_name(name), "--dbname", make_conninfo("", **login)
+        done = subprocess.run([*command, *arguments], env=environment, capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise Failed(f"{name} failed: {done.stderr[-1000:]}")
 
     def crash(self, name: Name, while_down: Callable[[], object] = lambda: None) -> bool:
         """SIGKILL a server and its children, then start it again. True if it is another process now."""

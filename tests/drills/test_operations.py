@@ -9,7 +9,6 @@ import pytest
 from drills import registry, story
 from drills.drill import Drill
 from drills.ledger import Ledger
-from pipeline.plumbing import database
 from pipeline.plumbing.artifacts import ARTIFACTS
 from tests.support.services import eventually
 
@@ -62,7 +61,6 @@ def test_a_claim_that_does_not_hold_fails_the_drill_which_still_clears_up(ledger
     def steps(drill):
         own = made["ledger"] = Ledger(drill)
         own.create(story.DEFINITION)
-        made["database"] = drill.scratch_database()
         made["process"] = own.start("relay")
         made["process"].send_signal(signal.SIGSTOP)
         story.check_closes(own)
@@ -72,8 +70,6 @@ def test_a_claim_that_does_not_hold_fails_the_drill_which_still_clears_up(ledger
     assert "70/50/100" in result.problem
     assert made["process"].returncode is not None
     eventually(lambda: not remains(ledger, made["ledger"].name))
-    with pytest.raises(Exception, match="does not exist"), database.connect(made["database"]):
-        pass
 
 
 def test_sigterm_ends_a_drill_with_its_processes_and_its_topics(ledger, artifacts):
