@@ -49,9 +49,7 @@ class Publish(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     query_timeout: str = "60s"
 
     def __post_init__(self) -> None:
-        for setting in ("max_age", "every", "query_timeout"):
-            if (text := getattr(self, setting)) is not None and not duration.seconds(text):
-                raise ValueError(f"{setting} must be longer than 0")
+        duration.check_settings(max_age=self.max_age, every=self.every, query_timeout=self.query_timeout)
         if duration.seconds(self.query_timeout) > MAX_QUERY_TIMEOUT_S:
             raise ValueError("query_timeout: it can be a day at most")
 

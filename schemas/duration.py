@@ -10,3 +10,13 @@ def seconds(text: str) -> float:
     if not match:
         raise ValueError(f"{text!r} is not a duration; write a number and a unit, such as 30s, 5m, 26h or 3d")
     return float(match[1]) * _UNIT_S[match[2]]
+
+
+def check_settings(**settings: str | None) -> None:
+    """Raises, with its name, unless each setting is left out or is a duration above 0."""
+    for name, text in settings.items():
+        try:
+            if text is not None and not seconds(text):
+                raise ValueError("it must be longer than 0")
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None

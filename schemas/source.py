@@ -101,12 +101,7 @@ class Source(Dialect, frozen=True, forbid_unknown_fields=True, kw_only=True):
         super().__post_init__()
         if CONTROL.search(self.path):
             raise ValueError("path holds a control character; write a path with backslashes in 'single quotes'")
-        for setting in ("interval", "max_unchanged"):
-            try:
-                if (text := getattr(self, setting)) is not None and not duration.seconds(text):
-                    raise ValueError("it must be longer than 0")
-            except ValueError as error:
-                raise ValueError(f"{setting}: {error}") from None
+        duration.check_settings(interval=self.interval, max_unchanged=self.max_unchanged)
         if not self.headers:
             raise ValueError("columns maps nothing but constants")
         if self.mode == "append" and not self.columns.id_headers:

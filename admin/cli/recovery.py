@@ -29,7 +29,7 @@ def backup_command(folder: Path, manifest_path: Path, timeout_s: float | None, o
 @click.command("restore")
 @click.argument("folder", metavar="DIR", type=_FOLDER)
 @options.manifest("The file to write.")
-@options.option("new-namespace", metavar="NAME", help="Default: the backup's, or if that is taken, the next free name.")
+@options.option("new-namespace", metavar="NAME", help="Needed if the backup's namespace still exists, such as stock-2.")
 @options.option("source-topic", metavar="NAME", help="If a new one is needed. Default: the old name, or the next free.")
 @options.option("output-topic", metavar="NAME", help="Default: <namespace>-output, or the next free name.")
 @options.timeout()

@@ -28,7 +28,7 @@ def assets(result: Document) -> Document:
         "checks": _CHECK,
         "generations": ("generation", "status", "retained", "kept_as", "namespace", "created_at"),
         "attempts": ("at", "status", "error_class", "generation", "message"),
-        "history": ("at", "who", "what", "moved_from", "moved_to"),
+        "history": ("at", "who", "what", "from", "to"),
     }
     return {
         **{name: value for name, value in result.items() if name not in tables},
@@ -52,7 +52,7 @@ def explanation(result: Document) -> Document:
     versions = "txn_id", "revision", "qty", "valid_time", "offset"
     return result | {
         "movements": _columns(result["movements"], *versions),
-        "revisions": _events(result["revisions"], "txn_id", "revision", "day", "qty", "change", "close", "arrived"),
+        "revisions": _events(result["revisions"], "txn_id", "rev", "day", "qty", "change", "close", "arrived"),
         "conflicts": _events(result["conflicts"], *versions),
     }
 
@@ -69,7 +69,7 @@ def exclusion(result: Document) -> Document:
 
 
 def _events(rows: list[Document], *names: str) -> list[Document]:
-    return _columns((row | {"qty": row["qty"] or "cancelled"} for row in rows), *names)
+    return _columns((row | {"qty": row["qty"] or "cancelled", "rev": row["revision"]} for row in rows), *names)
 
 
 def _samples(checks: list[Document]) -> Document:
@@ -77,4 +77,4 @@ def _samples(checks: list[Document]) -> Document:
 
 
 def _columns(rows: Iterable[Document], *names: str) -> list[Document]:
-    return [{name.removeprefix("moved_"): row[name] for name in names} for row in rows]
+    return [{name: row[name] for name in names} for row in rows]

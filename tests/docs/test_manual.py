@@ -53,6 +53,9 @@ def test_the_readme_takes_an_export_to_a_generation_and_back(ledgers):
     assert ledger.json("rebuild", *manifest)["namespace"] == f"{ledger.name}-2"
     explained = ledger.ctl("explain", *manifest, "BOLT-M8", "NORTH", "2026-01-31", "--format", "table").stdout
     assert re.search(r" 2 +- +cancelled ", explained)
+    assert "unchanged" in ledger.ctl("refresh", *manifest, "--format", "table").stdout
+    assert "partitions" in ledger.ctl("inspect", *manifest, "--format", "table").stdout
+    assert "rollback" in ledger.ctl("assets", ledger.name, "--format", "table").stdout
 
 
 def test_the_example_producer_and_consumer_print_what_their_page_shows(ledgers):
