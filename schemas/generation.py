@@ -8,6 +8,7 @@ import msgspec
 BALANCES = "balances"
 
 Columns = list[tuple[str, str]]  # names and PostgreSQL types, in order
+State = Literal["current", "none", "stale", "quarantined", "corrupt"]  # what a read of an asset meets
 AttemptStatus = Literal["published", "unchanged", "held", "blocked", "failed_by_check", "failed"]
 AssetOutcome = Literal["built", "unchanged", "failed_by_check", "blocked"]
 

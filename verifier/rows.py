@@ -76,7 +76,6 @@ def blocked(connection: Connection, rows: Rows) -> list[tuple[str, str]]:
 
 def pages(connection: Connection, query: str | sql.Composed, params: Any = None) -> Iterator[list[Any]]:
     with connection.transaction(), connection.cursor("verifier") as cursor:
-        connection.execute("set local datestyle = iso")
         cursor.execute(query, params)
         while page := cursor.fetchmany(_ROWS_PER_FETCH):
             yield page

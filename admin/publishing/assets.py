@@ -6,14 +6,11 @@ from typing import Any, Literal
 import msgspec
 
 from admin.operations import report_views
-from admin.publishing import attempts as recorded
-from admin.publishing import generations
+from admin.publishing import attempts, generations
 from pipeline.plumbing.database import Connection
 from schemas.errors import AmendsError
 from schemas.generation import BALANCES, AssetOutcome, Attempt, AttemptStatus, CheckResult, Generation
 from schemas.text import printable
-
-attempts = recorded.listing
 
 
 class AssetState(msgspec.Struct, kw_only=True):
@@ -74,14 +71,14 @@ def overview(connection: Connection, ledger: str | None = None) -> list[AssetSta
     return [
         state
         for name in ([ledger] if ledger else generations.ledgers(connection))
-        for state in _states(generations.standing(connection, name), attempts(connection, name, 1))
+        for state in _states(generations.standing(connection, name), attempts.listing(connection, name, 1))
     ]
 
 
 def details(connection: Connection, ledger: str, asset: str | None = None, limit: int = 20) -> Details:
     """The lists are newest first, and stop at `limit`. Retained generations are listed in any case."""
     generations.check_ledger(connection, ledger)
-    standing, past = generations.standing(connection, ledger), attempts(connection, ledger, limit)
+    standing, past = generations.standing(connection, ledger), attempts.listing(connection, ledger, limit)
     latest, names = standing.latest, _names(standing)
     if asset is not None:
         if asset not in names:
@@ -107,7 +104,7 @@ def details(connection: Connection, ledger: str, asset: str | None = None, limit
         checks=[check for check in (latest.checks if latest else ()) if check.asset in names],
         generations=list({each.number: generation_state(each, latest) for each in listed}.values()),
         attempts=[PastAttempt(at=at, **msgspec.structs.asdict(attempt)) for at, attempt in past],
-        history=[Entry(*row) for row in connection.execute(query, [ledger, recorded.WHAT, limit])],
+        history=[Entry(*row) for row in connection.execute(query, [ledger, attempts.WHAT, limit])],
     )
 
 

@@ -1,7 +1,6 @@
 """Reading generations, and where a ledger stands. Nothing here needs the broker."""
 
 import hashlib
-from typing import Literal
 
 import msgspec
 from psycopg import sql
@@ -12,14 +11,12 @@ from pipeline.plumbing.database import Connection
 from schemas import duration
 from schemas.deployment import Deployment
 from schemas.errors import AmendsError
-from schemas.generation import BALANCES, Columns, Generation
+from schemas.generation import BALANCES, Columns, Generation, State
 from schemas.rules import Rules
 from schemas.text import printable
 from verifier.rows import Rows, digest
 
 BALANCE_COLUMNS = [("item", "text"), ("location", "text"), ("day", "date"), ("close", "numeric"), ("alert", "boolean")]
-
-State = Literal["none", "corrupt", "quarantined", "stale", "current"]
 
 _SQL = database.queries(__file__)
 _decode = msgspec.json.Decoder(Generation).decode

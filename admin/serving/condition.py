@@ -10,12 +10,11 @@ from admin.publishing import generations
 from admin.publishing.generations import Standing
 from admin.serving import health
 from admin.serving.health import Health
-from admin.serving.models import State
 from pipeline.plumbing import database
 from pipeline.plumbing.broker import Broker
 from pipeline.plumbing.services import Services
 from schemas.errors import AmendsError
-from schemas.generation import BALANCES
+from schemas.generation import State
 from schemas.manifest import Manifest
 
 
@@ -25,8 +24,7 @@ class Published(msgspec.Struct, frozen=True):
 
     @property
     def assets(self) -> dict[str, State]:
-        names = [BALANCES, *(report.name for report in self.standing.deployment.reports)]
-        return {name: self.standing.state(name) for name in names}
+        return {name: self.standing.state(name) for name in self.standing.deployment.assets}
 
     def serves_last_good(self, source: str) -> bool:
         return self.health[source].consecutive_failures > 0 and self.standing.latest is not None

@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 from admin.operations.reading.inspection import Inspection
 from admin.serving import transport
 from admin.serving.condition import Condition, Published
-from admin.serving.models import State
+from schemas.generation import State
 
 # Name, after `amends_`: its labels besides `ledger`, and its meaning.
 GAUGES: dict[str, tuple[list[str], str]] = {

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from schemas.generation import AttemptStatus
+from schemas.generation import AttemptStatus, State
 
 MAX_PAGE_ROWS = 10_000
 PAGE_ROWS = 1_000
@@ -21,7 +21,6 @@ MaxAge = Annotated[
         description="Refuse a generation older than this, such as 90s or 26h. A bare number is seconds.",
     ),
 ]
-State = Literal["current", "none", "stale", "quarantined", "corrupt"]
 
 
 class Query(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):

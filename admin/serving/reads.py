@@ -80,7 +80,7 @@ class Head(msgspec.Struct, frozen=True):
         latest = readable(msgspec.structs.replace(self.standing, latest=latest, age_s=age_s), BALANCES, query.max_age)
         day, close, alert = found
         if close is None:
-            close = self._opening(query)
+            close = opening(self.rules, query.item, query.location)
         alert = bool(alert) and (query.on is None or query.on.isoformat() == day)
         return Balance(
             **provenance(latest, age_s),
@@ -92,11 +92,12 @@ class Head(msgspec.Struct, frozen=True):
             alert=alert,
         )
 
-    def _opening(self, query: BalanceQuery) -> int:
-        terms = self.rules and self.rules.keys.get(join_key(query.item, query.location), self.rules.defaults)
-        if not terms:
-            raise Problem("key.unknown", "The ledger has no such key. Check the case, spaces and leading zeros.")
-        return terms.opening
+
+def opening(rules: Rules | None, item: str, location: str) -> int:
+    terms = rules and rules.keys.get(join_key(item, location), rules.defaults)
+    if not terms:
+        raise Problem("key.unknown", "The ledger has no such key. Check the case, spaces and leading zeros.")
+    return terms.opening
 
 
 def head(connection: Connection, ledger: str) -> Head:

@@ -8,10 +8,11 @@ from datetime import datetime
 import msgspec
 
 from admin.operations import history
+from admin.publishing import generations
 from pipeline.plumbing import database, migrations
 from pipeline.plumbing.database import Connection
 from schemas.errors import AmendsError
-from schemas.text import CONTROL, printable
+from schemas.text import CONTROL
 
 PREFIX = "amends_"
 MAX_LIFETIME_S = 100 * 366 * 86_400
@@ -52,9 +53,8 @@ def create(
         raise AmendsError("A token's lifetime must be above 0 and at most 100 years. Leave it out for no limit.")
     if not migrations.is_installed(connection):
         raise AmendsError("This database has no ledgers. Run `amendsctl create` first, or check AMENDS_DATABASE_URL.")
-    known = [ledger for (ledger,) in connection.execute(_SQL["ledgers"])]
-    for ledger in set(ledgers).difference(known):
-        raise AmendsError(f"There is no ledger {printable(ledger)}. This database has: {', '.join(known) or 'none'}.")
+    for ledger in ledgers:
+        generations.check_ledger(connection, ledger)
     token_id = secrets.token_hex(4)
     secret = f"{PREFIX}{token_id}_{secrets.token_hex(32)}"
     values = [token_id, digest(secret), name, sorted(set(scopes)), sorted(set(ledgers)) or None, history.who()]

@@ -1,6 +1,3 @@
--- name: ledgers
-select distinct ledger from amends.namespaces order by 1;
-
 -- name: create
 insert into amends.tokens (id, secret_sha256, name, scopes, ledgers, created_by, expires_at)
 values (%s, %s, %s, %s, %s, %s, now() + %s::float * interval '1 second');

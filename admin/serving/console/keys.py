@@ -12,7 +12,6 @@ from admin.publishing import generations
 from admin.serving import reads
 from admin.serving.console import chart
 from admin.serving.models import KeyPart, Query
-from admin.serving.problems import Problem
 from pipeline.plumbing import database, namespaces
 from pipeline.plumbing.database import Connection
 from schemas.manifest import Manifest
@@ -75,8 +74,7 @@ def search(connection: Connection, manifest: Manifest, query: Search) -> dict[st
 def story(connection: Connection, manifest: Manifest, choice: Choice) -> dict[str, Any]:
     """Without a chosen event it compares around the key's latest correction."""
     key = connection, manifest, choice.item, choice.location
-    if manifest.rules.keys.get(join_key(*key[2:]), manifest.rules.defaults) is None:
-        raise Problem("key.unknown", "The ledger has no such key. Check the case, spaces and leading zeros.")
+    reads.opening(manifest.rules, choice.item, choice.location)  # refuses a key that the ledger doesn't have
     corrections = explanation.corrections(*key)
     offset = corrections[0].offset if choice.offset is None and corrections else choice.offset
     series, changed = {"now": balance.closes(*key)}, []
