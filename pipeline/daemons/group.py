@@ -55,10 +55,10 @@ class Member:
         self._start(take_over(partitions))
         return []
 
-    def caught_up(self, partition: int) -> bool:
+    def lag(self, partition: int) -> int:
         """As of the broker's last answer."""
         _, end = self._consumer.get_watermark_offsets(TopicPartition(self._topic, partition), cached=True)
-        return self._reader.frontiers[partition] >= end
+        return end - self._reader.frontiers[partition]
 
     def settled(self) -> bool:
         """Whether it has been given its partitions, and has read all that they held then."""

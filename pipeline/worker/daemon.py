@@ -14,6 +14,9 @@ from schemas.decoding import Decoder
 MAX_GATHERED_BYTES = 208 * 1024 * 1024
 MAX_GATHER_S = 10.0
 MAX_SILENCE_S = 0.15
+TRICKLE_RECORDS = 1_000  # a partition that is no further behind has no backlog
+# Small commits back to back take the processor from the broker, the relay and the view, so that events show later.
+MAX_REST_S = 0.012
 
 _WAY_OUT = (
     "`amendsctl verify` shows what is missing. Use `amendsctl restore` with a backup, or accept the loss: "
@@ -44,16 +47,23 @@ class _Worker:
                 heard_at = time.monotonic()
             if self._session.check() and self._owned:
                 watch.look(list(self._owned))
-            for number in self._due(silent=time.monotonic() - heard_at > MAX_SILENCE_S):
-                self._owned[number].commit(self._batches.pop(number))
+            began_at = time.monotonic()
+            if due := self._due(silent=began_at - heard_at > MAX_SILENCE_S):
+                for number in due:
+                    self._owned[number].commit(self._batches.pop(number))
+                time.sleep(min(2 * (time.monotonic() - began_at), MAX_REST_S))
                 heard_at = time.monotonic()
 
     def _due(self, silent: bool) -> list[int]:
         batches, now = self._batches, time.monotonic()
-        due = [n for n in batches if silent or self._member.caught_up(n) or now - batches[n].started_at > MAX_GATHER_S]
+        due = [n for n in batches if silent or self._has_no_backlog(n) or now - batches[n].started_at > MAX_GATHER_S]
         if not due and sum(batch.weight_bytes for batch in batches.values()) > MAX_GATHERED_BYTES:
             return [max(batches, key=lambda number: batches[number].weight_bytes)]
         return due
+
+    def _has_no_backlog(self, number: int) -> bool:
+        lag = self._member.lag(number)
+        return lag <= 0 or lag + len(self._batches[number].offsets) <= TRICKLE_RECORDS
 
     def _take_over(self, partitions: list[int]) -> dict[int, group.Start]:
         session = self._session
