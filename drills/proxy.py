@@ -116,9 +116,9 @@ class Link:
 
     def spring(self, trap: Trap) -> None:
         self.silent = trap.silent
+        trap.sprung.set()  # before the client can notice
         if not trap.silent:
             self.cut()
-        trap.sprung.set()
 
 
 class Proxy:

@@ -1,28 +1,29 @@
 """The verifier's own result, from records alone. Its memory is bounded by pieces, not by the length of the log."""
 
 import gc
-from collections import Counter, deque
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import msgspec
 import polars as pl
 
+from schemas.columns import Events
+from schemas.decoding import Decoder
+from schemas.event import Reject
 from schemas.exclusions import reject_content
 from schemas.records import Records, Witness
 from schemas.rules import Rules
 from schemas.verification import MAX_LISTED, Counts
 from verifier import arithmetic
-from verifier.columns import EVENTS, ColumnDecoder, to_frame
+from verifier.columns import EVENTS, to_frame
 from verifier.rows import Digest
 from verifier.spill import Range, Spill
 
 REJECTS = pl.Schema(
     {"partition": pl.Int32, "offset": pl.Int64, "arrived_ms": pl.Int64, "reason": pl.String, "content": pl.String}
 )
-BATCH_BYTES = 8 << 20
-_BATCHES_WAITING = 2
+BATCH_EVENTS = 50_000
 
 
 class Outcome(msgspec.Struct, frozen=True):
@@ -64,7 +65,7 @@ class Calculation:
         self.details: dict[tuple[int, int], str] = {}  # of the rejects that a report may list
         self.events = Spill(EVENTS, "slot")
         self._totals = Spill(arithmetic.TOTALS, "key")
-        self._decoder = ColumnDecoder(rules)
+        self._decoder = Decoder(rules)
         self._rejects = [pl.DataFrame(schema=REJECTS)]
         self._rejects_seen: Counter[int] = Counter()
 
@@ -73,15 +74,18 @@ class Calculation:
         self._totals.close()
 
     def read(self, source: Iterable[Records]) -> None:
-        """Fills in `witnesses`, `events`, `rejects` and `details`. A second thread decodes while this one reads on."""
-        with _rare_collections(), ThreadPoolExecutor(1) as decoding:
-            waiting: deque[Future[None]] = deque()
-            for batch in self._batches(source):
-                waiting.append(decoding.submit(self._decode, batch))
-                if len(waiting) > _BATCHES_WAITING:
-                    waiting.popleft().result()
-            for future in waiting:
-                future.result()
+        """Fills in `witnesses`, `events`, `rejects` and `details`."""
+        waiting: dict[int, list[Events]] = defaultdict(list)  # by partition
+        with _rare_collections():
+            for records in filter(None, source):
+                number, parts = records.partition, waiting[records.partition]
+                self.witnesses[number] = self.witnesses[number].after(records.fingerprints())
+                events, rejects = self._decoder.records(records, parts[0].keys if parts else None)
+                parts.append(events)
+                self._add_rejects(number, rejects)
+                if sum(len(part) for parts in waiting.values() for part in parts) >= BATCH_EVENTS:
+                    self._add_events(waiting)
+            self._add_events(waiting)
         self.rejects = pl.concat(self._rejects).sort("partition", "offset")
         self._rejects = [self.rejects]
         self.counts.records = sum(witness.records for witness in self.witnesses)
@@ -121,26 +125,18 @@ class Calculation:
     def _in_conflict(self) -> pl.Series:
         return self.conflicts.filter(~pl.col("settled"))["key"].unique()
 
-    def _batches(self, source: Iterable[Records]) -> Iterator[pl.DataFrame]:
-        frames, size = [], 0.0
-        for records in filter(None, source):
-            self.witnesses[records.partition] = self.witnesses[records.partition].after(records.fingerprints())
-            frames.append(to_frame(records))
-            size += frames[-1].estimated_size()
-            if size >= BATCH_BYTES:
-                yield pl.concat(frames)
-                frames, size = [], 0
-        if frames:
-            yield pl.concat(frames)
+    def _add_events(self, waiting: dict[int, list[Events]]) -> None:
+        if waiting:
+            self.events.add(pl.concat(to_frame(number, Events.joined(parts)) for number, parts in waiting.items()))
+            waiting.clear()
 
-    def _decode(self, batch: pl.DataFrame) -> None:
-        events, rejects = self._decoder.decode(batch.rechunk())
-        self.events.add(events)
+    def _add_rejects(self, partition: int, rejects: list[Reject]) -> None:
         rows = []
-        for partition, reject in rejects:
+        for reject in rejects:
             content = reject_content(reject.raw_key, reject.raw_value)
             rows.append((partition, reject.offset, reject.arrived_ms, reject.reason, content))
             self._rejects_seen[partition] += 1
             if self._rejects_seen[partition] <= MAX_LISTED:
                 self.details[partition, reject.offset] = reject.detail
-        self._rejects.append(pl.DataFrame(rows, REJECTS, orient="row"))
+        if rows:
+            self._rejects.append(pl.DataFrame(rows, REJECTS, orient="row"))

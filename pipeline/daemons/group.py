@@ -34,11 +34,12 @@ class Start(msgspec.Struct, frozen=True):
 
 
 class Member:
-    def __init__(self, session: Session, consumer: Consumer, topic: str, way_out: str) -> None:
+    def __init__(self, session: Session, consumer: Consumer, topic: str, way_out: str, with_keys: bool) -> None:
         self._session = session
         self._consumer = consumer
         self._topic = topic
         self._way_out = way_out
+        self._with_keys = with_keys
         self._reader = Reader(consumer, topic)
         self._assigned: list[int] | None = None
         self._resuming: dict[int, Start] = {}
@@ -95,8 +96,8 @@ class Member:
 
     def _fresh(self, records: Records) -> Records | None:
         """The part past the stored frontier, once what lies before it has proved to be the same."""
-        if self._topic == self._session.manifest.output.name:
-            records.keys = [None] * len(records)  # a message is its value, whatever key a copy of it comes with
+        if not self._with_keys:
+            records.keys = [None] * len(records)
         start = self._resuming.get(records.partition)
         if start is None:
             return records
@@ -116,7 +117,7 @@ class Member:
 
 
 @contextmanager
-def join(session: Session, topic: str, way_out: str) -> Iterator[Member]:
+def join(session: Session, topic: str, way_out: str, *, with_keys: bool = True) -> Iterator[Member]:
     """`way_out` tells the operator what to do if the topic turns out to have lost records."""
     # The output topic's id keeps a namespace apart from an earlier one of the same name, whose members may linger.
     output = session.manifest.output
@@ -124,4 +125,4 @@ def join(session: Session, topic: str, way_out: str) -> Iterator[Member]:
         f"amends-{session.daemon.role}-{session.manifest.namespace}-{(output.id or output.name).encode().hex()[:12]}"
     )
     with closing(session.broker.consumer({"group.id": group, **_SETTINGS})) as consumer:
-        yield Member(session, consumer, topic, way_out)
+        yield Member(session, consumer, topic, way_out, with_keys)

@@ -88,7 +88,8 @@ class Broker:
         self._last_error: KafkaError | None = None
         self.times_down = 0  # how often a consumer or the admin client has lost every connection
         with translated():
-            self.admin = AdminClient(self._settings)
+            # For as long as its connection stands, the client keeps asking a leader that has frozen.
+            self.admin = AdminClient({"socket.timeout.ms": 1000 * REQUEST_TIMEOUT_S} | self._settings)
 
     def consumer(self, settings: dict[str, Any]) -> Consumer:
         """Reads committed records, from the offsets that it is given and no others."""

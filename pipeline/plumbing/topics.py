@@ -17,6 +17,7 @@ from schemas.manifest import Topic
 
 _USUAL_MESSAGE_BYTES = 1_000_000
 _MOST_MESSAGE_BYTES = 1_000_000_000  # that librdkafka sends
+_SLOW_CHANGE = {"operation_timeout": 2.5 * REQUEST_TIMEOUT_S, "request_timeout": 3 * REQUEST_TIMEOUT_S}
 _NO_ID = "A" * 22
 _NAME = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}")
 
@@ -173,7 +174,7 @@ def create(broker: Broker, name: str, partitions: int, largest_record_bytes: int
     try:
         with translated():
             try:
-                broker.result(broker.admin.create_topics([request], request_timeout=3 * REQUEST_TIMEOUT_S)[name])
+                broker.result(broker.admin.create_topics([request], **_SLOW_CHANGE)[name])
             except KafkaException as error:
                 if error.args[0].code() == KafkaError.TOPIC_ALREADY_EXISTS:
                     raise AmendsError(f"The topic {name} exists already. Choose another name.") from error
@@ -198,4 +199,4 @@ def _once_serving(broker: Broker, name: str, partitions: int) -> Description | N
 
 def delete(broker: Broker, name: str) -> None:
     with translated():
-        broker.result(broker.admin.delete_topics([name], request_timeout=3 * REQUEST_TIMEOUT_S)[name])
+        broker.result(broker.admin.delete_topics([name], **_SLOW_CHANGE)[name])

@@ -11,7 +11,8 @@ _WAY_OUT = "Its consumers can't catch up from it. Run `amendsctl rebuild` into a
 
 
 def work(session: Session) -> None:
-    with group.join(session, session.manifest.output.name, _WAY_OUT) as member:
+    # A message is its value, whatever key a copy of it comes with.
+    with group.join(session, session.manifest.output.name, _WAY_OUT, with_keys=False) as member:
         _View(session, member).run()
 
 

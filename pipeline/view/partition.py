@@ -117,7 +117,8 @@ class OwnedPartition:
         reason = (
             f"The view stopped partition {self.number} at offset {violation.offset} of "
             f"{self._session.manifest.output.name}: {violation.reason}. The record is kept in amends.view_partitions. "
-            "Find out who else writes to that topic, then run `amendsctl rebuild` into a new one."
+            "Unless the database was restored from a dump, find out who else writes to that topic. "
+            "Then run `amendsctl rebuild` into a new one."
         )
         self._update("stop", reason=reason, offset=violation.offset, record=violation.record)
         self.stop_reason = reason

@@ -1,7 +1,10 @@
 """Events in, corrected balances and exact restatements out."""
 
 import json
+import os
 import random
+import subprocess
+import sys
 from datetime import date, timedelta
 
 import polars as pl
@@ -165,3 +168,21 @@ def test_a_failed_export_leaves_the_earlier_file(decimal):
     (decimal.folder / "kept.csv").write_text("earlier")
     assert "starts on 2026-01-01" in decimal.ctl("export", "-o", "kept.csv", "--on", "2025-01-01", code=1).stderr
     assert (decimal.folder / "kept.csv").read_text() == "earlier"
+
+
+def test_a_batch_that_would_restate_too_many_days_is_committed_in_parts(ledgers):
+    ledger = ledgers.create()
+    events = [event(f"T{n}", 1 + n % 20, -1, item=f"K{n % 3}") for n in range(60)]
+    ledger.load(*events[:30], b"{}", *events[30:], cancel("T0", 2, item="K0"), keep_bad=True)
+    with_low_bound = (
+        "from admin.cli.main import main; from pipeline.worker import partition;"
+        "partition.MAX_DAYS_PER_COMMIT = 25; main(['run', '--until-drained', '--workers', '1'])"
+    )
+    environment = os.environ | ledger.services.environment()
+    subprocess.run([sys.executable, "-c", with_low_bound], cwd=ledger.folder, env=environment, check=True, timeout=120)
+
+    counted = [message["source_records"] for message in ledger.messages() if message["type"] == "commit"]
+    assert len(set(counted)) > 4
+    assert counted[-1] == 62
+    report = ledger.json("verify", code=1)
+    assert (report["status"], len(report["rejects"])) == ("PASS_WITH_EXCLUSIONS", 1)

@@ -1,6 +1,5 @@
-"""The columns against the shared decoder, and the arithmetic against the rules spelt out plainly."""
+"""The arithmetic against the rules spelt out plainly."""
 
-import json
 import random
 from collections import defaultdict
 from contextlib import closing
@@ -8,138 +7,13 @@ from datetime import date
 
 import polars as pl
 import pytest
-from confluent_kafka import murmur2
 
-from pipeline.plumbing.slots import slot
 from schemas.decoding import Decoder
 from schemas.records import Records
 from schemas.rules import Rules, Terms
 from tests.support.events import cancel, event, line
-from verifier import columns, spill
+from verifier import spill
 from verifier.calculation import Calculation
-
-TEXTS = [
-    "A",
-    "B",
-    "é",
-    "日本",
-    "a b",
-    " ",
-    "",
-    "x" * 200,
-    "x" * 201,
-    "é" * 200,
-    "\x7f",
-    "\x85",
-    "\u2028",
-    'q"',
-    "a\tb",
-    "qty",
-]
-DAYS = "2026-03-29 2026-10-25 2026-02-29 2024-02-29 1969-12-31 1893-03-31 1890-01-01 1889-12-31 2026-13-01 2999-12-31"
-CLOCKS = "00:00:00 22:30:00 23:06:32 23:59:59.9999999 23:59:60 24:00:00 01:00:00. 12:00:00.1234567891"
-NUMBERS = "0 -0 -0.0 1.5 -1.25 1.50 -0.001 0.000000001 1.0000000001 01 1. .5 +1 1e2 NaN null"
-LIMITS = [sign * (10**digits - less) for digits in (9, 16, 18) for less in (0, 1) for sign in (1, -1)]
-ODD = {
-    "txn_id": [json.dumps(text, ensure_ascii=plain) for text in TEXTS for plain in (True, False)] + ["1", "null"],
-    "revision": ["0", "-1", "01", "1.0", "1e0", '"1"', "9" * 18, str(2**63 - 1), str(2**63), "true"],
-    "kind": ['"CANCEL"', '"AMEND"', '"new"', '"NEWS"', '"NEW|AMEND"', "null"],
-    "valid_time": [
-        f'"{day}T{clock}{offset}"'
-        for day in DAYS.split()
-        for clock in CLOCKS.split()
-        for offset in ["Z", "z", "+01:00", "-23:59", "-00:00", "+24:00", "+0100", ""]
-    ],
-    "qty": [form.format(number) for number in [*NUMBERS.split(), *LIMITS] for form in ["{}", '"{}"']],
-    "note": ["1", "-", "1.", "01", "null", "nul", "{}", '"\\x"', '"\x01"', '"é"', f'"{"x" * 66_000}"', '"", "qty": 7'],
-}
-ODD["item"] = ODD["location"] = ODD["txn_id"]
-USUAL = {
-    "txn_id": '"T"',
-    "revision": "1",
-    "kind": '"NEW"',
-    "item": '"A"',
-    "location": '"B"',
-    "note": '"n"',
-    "qty": "-3",
-}
-USUAL["valid_time"] = '"2026-06-01T12:00:00Z"'
-KEY = '"stock_key":{"item":%(item)s,"location":%(location)s}'
-HEAD = '"txn_id":%(txn_id)s,"revision":%(revision)s,"kind":%(kind)s'
-TAIL = '"valid_time":%(valid_time)s,"qty":%(qty)s'
-LAYOUTS = [
-    f'{{{HEAD},{KEY},{TAIL},"note":%(note)s}}',
-    f' {{ "é.*":[1,{{"a":%(note)s}}], {TAIL} ,\n{KEY},{HEAD} }}\r'.replace('":', '" : '),
-    f'{{"note":{{"qty":5,"item":%(note)s}},{HEAD},{KEY},{TAIL}}}',
-    f'{{"qty":8,{HEAD},{KEY},{TAIL},"note":["kind",%(note)s]}}',
-    f'{{{HEAD},{KEY},{TAIL},"q\\u0074y":9,"note":%(note)s}}',
-]
-
-
-def rules(*, scale=0, timezone="UTC", partitions=2, listed=False):
-    keys = {"A\tB": Terms(70 * 10**scale, None), "é\tB": Terms(59 * 10**scale, 60 * 10**scale)} if listed else {}
-    return Rules(
-        "test",
-        date(1890, 1, 1),
-        timezone,
-        scale,
-        partitions,
-        None if listed else Terms(100 * 10**scale, 60 * 10**scale),
-        keys,
-    )
-
-
-def odd_records(rng, layouts, count):
-    usual = USUAL | {"qty": rng.choice(["-3", '"-3"'])}
-    for _ in range(count):
-        members = usual | {
-            name: rng.choice(ODD[name]) for name in rng.sample([*ODD, "valid_time", "qty"], rng.randrange(3))
-        }
-        value = bytearray((rng.choice(layouts) % members).encode())
-        key = "\t".join(str(json.loads(members[name])) for name in ("item", "location")).encode()
-        if rng.random() < 0.1:
-            value[rng.randrange(len(value))] = rng.choice(b'\x00\n "\\,0:{}')
-        yield rng.choice([key] * 30 + [None, b"A\tC"]), rng.choice([bytes(value)] * 50 + [None, b"", value + b"\n}"])
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_the_shared_decoders_verdict_on_a_record_does_not_depend_on_its_neighbours(seed):
-    rng = random.Random(seed)
-    decoder = Decoder(rules(scale=seed % 3, timezone="Europe/Berlin", listed=seed == 3))
-    keys, values = zip(*odd_records(rng, LAYOUTS[:2], 600), strict=True)
-    offsets = list(range(len(keys)))
-    records = Records(murmur2(b"A\tB", 2), offsets, offsets, list(keys), [v and bytes(v) for v in values], len(keys))
-    events, rejects = decoder.records(records)
-    assert min(len(events), len(rejects)) > 100
-    for size in 1, 3:
-        parts = [decoder.records(records.part(start, start + size, 0)) for start in offsets[::size]]
-        assert [event for found, _ in parts for event in found] == list(events)
-        assert [reject for _, found in parts for reject in found] == rejects
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_columns_give_the_shared_decoders_verdict_on_every_record(seed, monkeypatch):
-    rng = random.Random(seed)
-    ruling = rules(scale=[0, 2, 9][seed % 3], timezone=["UTC", "Europe/Berlin"][seed % 2], listed=seed % 4 == 3)
-    keys, values = zip(*odd_records(rng, [LAYOUTS[seed % 2], rng.choice(LAYOUTS)], 3000), strict=True)
-    values = [None if value is None else bytes(value) for value in values]
-    if seed % 5 == 0:
-        values[0] = values[0].replace(b"T", b"\xff")
-    offsets = list(range(len(keys)))
-    records = Records(murmur2(b"A\tB", 2), offsets, offsets, list(keys), values, len(keys))
-    expected_events, expected_rejects = Decoder(ruling).records(records)
-    one_by_one = []
-    judge = Decoder.records
-    monkeypatch.setattr(Decoder, "records", lambda self, part: one_by_one.extend(part.offsets) or judge(self, part))
-
-    events, rejects = columns.ColumnDecoder(ruling).decode(columns.to_frame(records))
-
-    assert [reject for _, reject in rejects] == expected_rejects
-    assert events.drop("partition").sort("offset").rows() == [
-        (e.offset, e.arrived_ms, e.key, e.txn_id, e.revision, e.instant_us, e.day, e.qty, slot(e.key, e.txn_id))
-        for e in expected_events
-    ]
-    assert len(one_by_one) < len(records) * 0.9, "the columns took no part"
 
 
 def plainly(events, ruling):
@@ -191,7 +65,7 @@ def test_the_calculation_follows_the_rules_in_memory_and_in_pieces(seed, monkeyp
     if seed % 2:
         monkeypatch.setattr(spill, "MAX_ROWS_IN_MEMORY", 100)
         monkeypatch.setattr(spill, "ROWS_PER_PIECE", 150)
-        monkeypatch.setattr("verifier.calculation.BATCH_BYTES", 1)
+        monkeypatch.setattr("verifier.calculation.BATCH_EVENTS", 1)
     listed = {"K1\tDEPOT": Terms(60, 60), "K2\tDEPOT": Terms(0, None)} if seed > 2 else {}
     ruling = Rules("test", date(1890, 1, 1), "UTC", 0, 1, Terms(100, 60), listed)
     events = list(random_events(random.Random(seed)))
