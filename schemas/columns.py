@@ -83,6 +83,9 @@ class Events(msgspec.Struct):
             else:
                 yield Event(keys[key], txn_id.decode(), revision, instant_us, to_date(day), qty, *place)
 
+    def key_crc(self) -> Numbers:
+        return numbers(list(map(crc32, map(str.encode, self.keys))))[self.key]
+
     def _columns(self) -> tuple[Any, ...]:
         return msgspec.structs.astuple(self)[1:]
 

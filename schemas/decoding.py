@@ -8,7 +8,7 @@ import re
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import accumulate, repeat
+from itertools import accumulate, filterfalse, repeat
 from typing import Any
 
 import msgspec
@@ -154,7 +154,7 @@ class Decoder:
 
 
 def _wire_events(values: list[Any], faults: _Faults) -> list[WireEvent]:
-    plain = all(values) and max(map(len, values), default=0) <= 2 * MAX_DEPTH and _is_utf_8(b"\n".join(values))
+    plain = all(values) and max(map(len, values), default=0) <= 2 * MAX_DEPTH and _are_utf_8(values)
     wires: list[WireEvent] = []
     results = map(_decode_json if plain else _decode_checked, values)
     while len(wires) < len(values):
@@ -166,9 +166,10 @@ def _wire_events(values: list[Any], faults: _Faults) -> list[WireEvent]:
     return wires
 
 
-def _is_utf_8(text: bytes) -> bool:
+def _are_utf_8(values: list[bytes]) -> bool:
+    beyond_ascii = list(filterfalse(bytes.isascii, values))
     try:
-        text.decode()
+        b"\n".join(beyond_ascii).decode()
     except UnicodeError:
         return False
     return True

@@ -1,9 +1,8 @@
 """The decoder's columns as a frame."""
 
-from zlib import crc32
-
 import polars as pl
 
+from pipeline.plumbing.slots import slot_of_crcs
 from schemas.columns import CANCELLED, Events
 
 EVENTS = pl.Schema(
@@ -23,18 +22,16 @@ EVENTS = pl.Schema(
 
 
 def to_frame(partition: int, events: Events) -> pl.DataFrame:
-    keys = list(events.keys)
-    key_crcs = pl.Series(list(map(crc32, map(str.encode, keys))), dtype=pl.Int64)
     columns = {
         "offset": events.offset,
         "arrived_ms": events.arrived_ms,
-        "key": pl.Series(keys, dtype=pl.String).gather(events.key),
+        "key": pl.Series(list(events.keys), dtype=pl.String).gather(events.key),
         "txn_id": pl.Series(events.txn_id.tolist(), dtype=pl.Binary),
         "revision": events.revision,
         "instant_us": events.instant_us,
         "day": events.day,
         "qty": events.qty,
-        "slot": (key_crcs % 2**31 * 2**32).gather(events.key) + pl.Series(events.txn_crc),
+        "slot": slot_of_crcs(events.key_crc(), events.txn_crc),
     }
     content = pl.when(pl.col("instant_us") != CANCELLED).then(pl.col("instant_us", "day", "qty"))
     return pl.DataFrame(columns).with_columns(content, partition=partition).select(EVENTS.names()).cast(EVENTS)

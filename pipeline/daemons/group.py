@@ -14,6 +14,7 @@ from schemas.errors import HistoryLost
 from schemas.records import Records
 
 IDLE_POLL_S = 0.15
+_JOINING_POLL_S = 0.005  # being handed partitions doesn't end a poll
 
 _SETTINGS = {
     "partition.assignment.strategy": "roundrobin",
@@ -48,7 +49,7 @@ class Member:
 
     def read(self, timeout_s: float, take_over: Callable[[list[int]], dict[int, Start]]) -> list[Records]:
         """What has arrived. When the group hands out partitions anew, `take_over` says where each one starts."""
-        messages = self._reader.fetch(timeout_s)
+        messages = self._reader.fetch(timeout_s if self._found_ends is not None else _JOINING_POLL_S)
         if self._assigned is None:
             return [fresh for records in self._reader.sort(messages) if (fresh := self._fresh(records)) is not None]
         # Outside the callback, where a failure would leave the partitions assigned at offsets of librdkafka's choice.

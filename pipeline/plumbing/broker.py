@@ -77,6 +77,7 @@ class Broker:
             "client.id": "amends",
             "socket.keepalive.enable": True,
             "socket.nagle.disable": True,
+            "reconnect.backoff.ms": 20,  # half of it also passes before a client's second connection
             "reconnect.backoff.max.ms": 1000,
             **properties,
             "bootstrap.servers": services.brokers,

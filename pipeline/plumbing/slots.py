@@ -3,11 +3,21 @@
 Different movements may share a slot, so every reader compares the texts as well.
 """
 
+from typing import TYPE_CHECKING, TypeVar
 from zlib import crc32
+
+if TYPE_CHECKING:
+    from schemas.columns import Numbers
+
+Hash = TypeVar("Hash", int, "Numbers")
 
 
 def slot(key: str, txn_id: str) -> int:
-    return (crc32(key.encode()) & 0x7FFFFFFF) << 32 | crc32(txn_id.encode())
+    return slot_of_crcs(crc32(key.encode()), crc32(txn_id.encode()))
+
+
+def slot_of_crcs(key_crc: Hash, txn_crc: Hash) -> Hash:
+    return (key_crc & 0x7FFFFFFF) << 32 | txn_crc
 
 
 def key_slots(key: str) -> tuple[int, int]:

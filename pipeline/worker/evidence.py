@@ -6,7 +6,7 @@ from datetime import date
 
 import numpy as np
 
-from pipeline.plumbing.slots import slot
+from pipeline.plumbing.slots import slot_of_crcs
 from schemas.columns import CANCELLED, Events, Numbers, numbers
 from schemas.instants import days_since_epoch
 
@@ -37,7 +37,7 @@ _tail = struct.Struct(">ii i").pack
 
 
 def slots(events: Events) -> Numbers:
-    return numbers([slot(key, "") for key in events.keys])[events.key] | events.txn_crc
+    return slot_of_crcs(events.key_crc(), events.txn_crc)
 
 
 def copy_data(partition_id: int, events: Events) -> Iterator[bytes]:
