@@ -21,6 +21,8 @@ def to_units(text: str, scale: int) -> int:
     if not match:
         raise NotANumber("is not a number")
     sign, whole, fraction, exponent_sign, exponent = match.groups("")
+    if not exponent and len(fraction) <= scale <= LIMIT_DIGITS - len(whole):
+        return int(sign + whole + fraction.ljust(scale, "0"))
     digits = (whole + fraction).rstrip("0")
     if not digits:
         return 0

@@ -44,6 +44,7 @@ class Guard:
                 "transaction.timeout.ms": LOAD_TIMEOUT_MS,
                 "linger.ms": 50,
                 "retry.backoff.ms": 20,
+                "enable.sparse.connections": False,  # or the start often waits half a second for a first connection
             },
         )
         with translated():

@@ -3,6 +3,7 @@
 import time
 from array import array
 from bisect import bisect_left
+from itertools import islice
 from operator import attrgetter
 
 import msgspec
@@ -15,6 +16,8 @@ from schemas.records import Records
 # About the memory that each takes during a commit, besides its text.
 _RECORD_BYTES = 250
 _KEY_BYTES = 900
+_REJECT_BYTES = 300
+_KEY_COPIES = 3
 
 
 class Batch(msgspec.Struct):
@@ -35,9 +38,14 @@ class Batch(msgspec.Struct):
         self.fingerprints.fromlist(records.fingerprints())
         self.parts.append(events)
         self.rejects += rejects
-        self.weight_bytes += len(records) * _RECORD_BYTES + (len(self.keys) - known_keys) * _KEY_BYTES
-        self.weight_bytes += sum(map(len, events.txn_id.tolist()))
-        self.weight_bytes += sum(len(reject.raw_key or b"") + len(reject.raw_value or b"") for reject in rejects)
+        new_keys = list(islice(reversed(self.keys), len(self.keys) - known_keys))
+        self.weight_bytes += (
+            len(records) * _RECORD_BYTES
+            + sum(map(len, events.txn_id.tolist()))
+            + len(new_keys) * _KEY_BYTES
+            + len("".join(new_keys).encode()) * _KEY_COPIES
+            + sum(_REJECT_BYTES + len(reject.raw_key or b"") + len(reject.raw_value or b"") for reject in rejects)
+        )
 
     def events(self) -> Events:
         if len(self.parts) > 1:
