@@ -4,8 +4,9 @@ import os
 import shutil
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 from playwright.sync_api import sync_playwright
 
@@ -17,28 +18,28 @@ PROGRAMS = "chromium-headless-shell", "chromium", "chromium-browser", "google-ch
 
 @contextmanager
 def chromium():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(**_launch_options())
-        try:
-            yield browser
-        finally:
-            browser.close()
+    program, environment = _find()
+    with ExitStack() as stack:
+        with patch.dict(os.environ, environment):  # Playwright's own driver may lack a library too
+            playwright = stack.enter_context(sync_playwright())
+        yield stack.enter_context(playwright.chromium.launch(executable_path=program))
 
 
-def _launch_options():
+def _find():
+    """The program, or None for Playwright's own, and what it needs in its environment."""
     if program := next(filter(None, map(shutil.which, PROGRAMS)), None):
-        return {"executable_path": program}
+        return program, {}
     if Path("/etc/debian_version").exists() and "ID=debian" in Path("/etc/os-release").read_text().split():
         root = programs._cached("chromium", _unpack_debians)
         libraries = [
             path for pattern in ("*-linux-gnu", "*-linux-gnu/pulseaudio") for path in root.glob(f"**/{pattern}")
         ]
         found_there = {"LD_LIBRARY_PATH": ":".join(map(str, libraries)), "FONTCONFIG_FILE": str(root / "fonts.conf")}
-        return {"executable_path": root / "usr/lib/chromium/chromium-headless-shell", "env": os.environ | found_there}
+        return root / "usr/lib/chromium/chromium-headless-shell", found_there
     run(
         "fetch Chromium; install it and put it on the PATH", [sys.executable, "-m", "playwright", "install", "chromium"]
     )
-    return {}
+    return None, {}
 
 
 def _unpack_debians(root):
@@ -50,7 +51,7 @@ def _unpack_debians(root):
         apt = ["apt-get", "--yes", *(f"--option={setting}" for setting in settings)]
         purpose = "fetch Chromium; install it and put it on the PATH"
         run(purpose, [*apt, "update"])
-        wanted = ["--reinstall", "chromium-common", "chromium-headless-shell", "fonts-liberation"]
+        wanted = ["--reinstall", "chromium-common", "chromium-headless-shell", "fonts-liberation", "libatomic1"]
         run(purpose, [*apt, "install", "--download-only", "--no-install-recommends", *wanted])
         for package in Path(work).glob("archives/*.deb"):
             run(purpose, ["dpkg", "--extract", package, root])
