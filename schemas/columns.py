@@ -35,7 +35,7 @@ class Events(msgspec.Struct):
     """Iterating gives each as an Event. Columns can be joined or compared only if they share their `keys`."""
 
     keys: Codes
-    key: Numbers
+    key: Numbers  # its number in `keys`
     txn_id: NDArray[np.object_]  # in UTF-8
     txn_crc: Numbers
     revision: Numbers
@@ -82,6 +82,11 @@ class Events(msgspec.Struct):
                 yield Event(keys[key], txn_id.decode(), revision, None, None, None, *place)
             else:
                 yield Event(keys[key], txn_id.decode(), revision, instant_us, to_date(day), qty, *place)
+
+    def with_own_keys(self) -> "Events":
+        """Without the keys that only other events have."""
+        texts, own = list(self.keys), Codes()
+        return msgspec.structs.replace(self, keys=own, key=own.of([texts[code] for code in self.key.tolist()]))
 
     def key_crc(self) -> Numbers:
         return numbers(list(map(crc32, map(str.encode, self.keys))))[self.key]

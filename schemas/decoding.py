@@ -26,11 +26,12 @@ from schemas.text import CONTROL, printable
 
 # Without a bound of our own, the verdict on a deeply nested record would depend on the caller's stack.
 MAX_DEPTH = 256
+_SHORT_BYTES = 2 * MAX_DEPTH  # too few to open and close more brackets than that
 
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"?|([\[{])|([\]}])', re.DOTALL)
 _decode_json = msgspec.json.Decoder(WireEvent, float_hook=str).decode
 
-_NO_TIME = "2000-01-01T00:00:00Z"
+_NO_TIME = "2000-01-01T00:00:00Z"  # fills the column where a record has none
 
 
 class _Faults(dict[int, tuple[RejectReason, str]]):
@@ -62,7 +63,8 @@ class Decoder:
         keys = [f"{wire.stock_key.item}\t{wire.stock_key.location}" for wire in wires]
         txn_ids = [wire.txn_id for wire in wires]
         key_lines = "\n".join(keys).encode()
-        if _controls(key_lines + "".join(txn_ids).encode()) > max(2 * len(keys) - 1, 0):
+        separators = 2 * len(keys) - 1  # a TAB in each key, and a line end between two
+        if _controls(key_lines + "".join(txn_ids).encode()) > separators:
             _check_characters(wires, faults)
 
         active = np.ones(len(wires), np.bool_)
@@ -154,7 +156,7 @@ class Decoder:
 
 
 def _wire_events(values: list[Any], faults: _Faults) -> list[WireEvent]:
-    plain = all(values) and max(map(len, values), default=0) <= 2 * MAX_DEPTH and _are_utf_8(values)
+    plain = all(values) and max(map(len, values), default=0) <= _SHORT_BYTES and _are_utf_8(values)
     wires: list[WireEvent] = []
     results = map(_decode_json if plain else _decode_checked, values)
     while len(wires) < len(values):
@@ -180,11 +182,17 @@ def _decode_checked(value: bytes | None) -> WireEvent:
         raise ValueError("the record is empty")
     if len(value) > MAX_RECORD_BYTES:
         raise ValueError("the record is over 64 KiB")
-    if value.count(b"[") + value.count(b"{") > MAX_DEPTH:
+    if len(value) > _SHORT_BYTES and value.count(b"[") + value.count(b"{") > MAX_DEPTH:
         steps = (len(opens) - len(closes) for opens, closes in _STRING_OR_BRACKET.findall(value))
         if max(accumulate(steps)) > MAX_DEPTH:
             raise ValueError(f"the record is nested more than {MAX_DEPTH} deep")
-    return _decode_json(value.decode())  # msgspec doesn't look into the bytes of members that it skips
+    wire = _decode_json(value.decode())  # msgspec doesn't look into the bytes of members that it skips
+    # Arrays and objects take over twenty times their bytes, and all events of a read are in memory at once.
+    if type(wire.valid_time) is not str:
+        wire.valid_time = None
+    if type(wire.qty) not in (str, int):
+        wire.qty = None
+    return wire
 
 
 def _controls(text: bytes) -> int:

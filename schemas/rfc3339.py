@@ -11,7 +11,7 @@ from schemas.instants import DAY_US, MINUTE_US, SECOND_US
 # A text's shape is what is left once every digit is a 0. A feed has very few.
 _TO_SHAPE = bytes.maketrans(b"123456789", b"000000000")
 _SHAPE = re.compile(rb"0000-00-00[Tt ]00:00:00(?:\.(?P<fraction>0+))?(?:[Zz]|(?P<sign>[+-])00:00)\n")
-_USUAL_LENGTH = 40
+_USUAL_LENGTH = 40  # a longer shape, repeated for each text, could take far more memory than the texts do
 _NOT_RFC_3339 = "is not an RFC 3339 time with an offset, such as 2026-01-01T12:00:00Z"
 
 

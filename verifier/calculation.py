@@ -23,7 +23,7 @@ from verifier.spill import Range, Spill
 REJECTS = pl.Schema(
     {"partition": pl.Int32, "offset": pl.Int64, "arrived_ms": pl.Int64, "reason": pl.String, "content": pl.String}
 )
-BATCH_EVENTS = 50_000
+BATCH_RECORDS = 50_000
 
 
 class Outcome(msgspec.Struct, frozen=True):
@@ -76,6 +76,7 @@ class Calculation:
     def read(self, source: Iterable[Records]) -> None:
         """Fills in `witnesses`, `events`, `rejects` and `details`."""
         waiting: dict[int, list[Events]] = defaultdict(list)  # by partition
+        gathered = 0
         with _rare_collections():
             for records in filter(None, source):
                 number, parts = records.partition, waiting[records.partition]
@@ -83,8 +84,10 @@ class Calculation:
                 events, rejects = self._decoder.records(records, parts[0].keys if parts else None)
                 parts.append(events)
                 self._add_rejects(number, rejects)
-                if sum(len(part) for parts in waiting.values() for part in parts) >= BATCH_EVENTS:
+                gathered += len(records)
+                if gathered >= BATCH_RECORDS:
                     self._add_events(waiting)
+                    gathered = 0
             self._add_events(waiting)
         self.rejects = pl.concat(self._rejects).sort("partition", "offset")
         self._rejects = [self.rejects]

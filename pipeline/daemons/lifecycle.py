@@ -44,7 +44,7 @@ class Daemon:
             signal.signal(number, lambda *_: setattr(self, "stopping", True))
         signal.signal(FINISH, lambda *_: setattr(self, "finishing", True))
         signal.pthread_sigmask(signal.SIG_SETMASK, [])  # a supervisor holds signals back until here
-        # A batch is millions of objects without cycles, which the collector would walk again and again.
+        # A commit makes millions of objects without cycles, which the collector would walk again and again.
         gc.freeze()
         gc.set_threshold(2_000_000, 2, 2)
         logs.info("started")

@@ -32,7 +32,8 @@ def sift(known: Events, events: Events) -> Sifted:
         revisions = _Revisions(both, rows)
         is_evidence[revisions.rows] = revisions.rows >= first_new
         conflicts = np.sort(revisions.second_contents())
-        for sign, among in (1, revisions.rows >= 0), (-1, revisions.rows < first_new):
+        now, before = np.ones(len(revisions.rows), np.bool_), revisions.rows < first_new
+        for sign, among in (1, now), (-1, before):
             holders, disputed = revisions.holders(among)
             weight[holders] += sign
             disputes[holders[disputed]] += sign
@@ -47,11 +48,12 @@ class _Revisions:
 
     def __init__(self, events: Events, rows: Numbers) -> None:
         movement = events.key[rows] << 32 | Codes().of(events.txn_id[rows].tolist())
-        identity = movement, events.revision[rows], events.instant_us[rows], events.qty[rows]
+        revision = events.revision[rows]
+        identity = movement, revision, events.instant_us[rows], events.qty[rows]
         order = np.lexsort(identity[::-1])
         distinct = order[starts(*(column[order] for column in identity))]
-        distinct = distinct[np.lexsort((distinct, identity[1][distinct], movement[distinct]))]
-        self.rows, self._movement, self._revision = rows[distinct], movement[distinct], identity[1][distinct]
+        distinct = distinct[np.lexsort((distinct, revision[distinct], movement[distinct]))]
+        self.rows, self._movement, self._revision = rows[distinct], movement[distinct], revision[distinct]
 
     def second_contents(self) -> Numbers:
         firsts = starts(self._movement, self._revision)

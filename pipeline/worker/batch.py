@@ -2,9 +2,7 @@
 
 import time
 from array import array
-from bisect import bisect_left
 from itertools import islice
-from operator import attrgetter
 
 import msgspec
 
@@ -54,12 +52,11 @@ class Batch(msgspec.Struct):
 
     def halves(self) -> tuple["Batch", "Batch"]:
         cut = len(self.offsets) // 2
-        middle, events = self.offsets[cut], self.events()
-        early, rejects = events.offset < middle, bisect_left(self.rejects, middle, key=attrgetter("offset"))
-        offsets, fingerprints = self.offsets, self.fingerprints
-        return (
-            Batch(middle, self.keys, offsets[:cut], fingerprints[:cut], [events[early]], self.rejects[:rejects]),
-            Batch(
-                self.frontier, self.keys, offsets[cut:], fingerprints[cut:], [events[~early]], self.rejects[rejects:]
-            ),
-        )
+        return self._part(slice(cut), self.offsets[cut]), self._part(slice(cut, None), self.frontier)
+
+    def _part(self, records: slice, frontier: int) -> "Batch":
+        """A commit reads the state of each of its batch's keys, so a part has only its own."""
+        offsets, events = self.offsets[records], self.events()
+        events = events[(offsets[0] <= events.offset) & (events.offset < frontier)].with_own_keys()
+        rejects = [reject for reject in self.rejects if offsets[0] <= reject.offset < frontier]
+        return Batch(frontier, events.keys, offsets, self.fingerprints[records], [events], rejects)

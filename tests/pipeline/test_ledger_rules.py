@@ -1,9 +1,11 @@
 """The pure rules, against a plain recomputation and against literal values."""
 
 import json
+import random
 from collections import defaultdict
 from datetime import date, timedelta
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -21,9 +23,9 @@ OPENING, THRESHOLD = 100, 60
 HUGE = 10**18 - 1
 
 
-def event(txn_id, revision, day, qty):
+def event(txn_id, revision, day, qty, key="K\tL"):
     when = None if day is None else ORIGIN + timedelta(day)
-    return Event("K\tL", txn_id, revision, day, when, None if day is None else qty, 0, 0)
+    return Event(key, txn_id, revision, day, when, None if day is None else qty, 0, 0)
 
 
 def sifting(known, events):
@@ -90,19 +92,42 @@ EVENTS = st.builds(
 
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)
 @given(st.lists(EVENTS, min_size=8, max_size=40), st.randoms(use_true_random=False))
-def test_order_repeats_and_batch_sizes_do_not_change_the_result(events, random):
-    arrivals = events + random.choices(events, k=len(events) // 2)
-    random.shuffle(arrivals)
+def test_order_repeats_and_batch_sizes_do_not_change_the_result(events, rng):
+    arrivals = events + rng.choices(events, k=len(events) // 2)
+    rng.shuffle(arrivals)
     arrivals = [event(e.txn_id, e.revision, e.instant_us, e.qty) for e in arrivals]
     with pytest.MonkeyPatch.context() as patch:  # small blocks, so that short histories have several
         for name, value in {"MAX_RECENT_DAYS": 3, "KEPT_RECENT_DAYS": 1, "MAX_BLOCK_DAYS": 2}.items():
             patch.setattr(balances, name, value)
         folder, done = Folder(), 0
         while done < len(arrivals):
-            size = random.randint(1, 8)
+            size = rng.randint(1, 8)
             folder.commit(arrivals[done : done + size])
             done += size
             assert folder.result() == recompute(arrivals[:done])
+
+
+def test_keys_that_share_a_batch_and_their_ids_are_sifted_as_each_is_alone():
+    rng, keys, known = random.Random(1), ["A\tL", "B\tL", "C\tL", "D\tL"], []
+    for step in range(100):
+        ids = [f"T{step // 5}", "plumless", "buckeroo"]
+        events = [
+            event(rng.choice(ids), step // 3 + rng.randint(1, 2), rng.choice([0, 1, None]), rng.randrange(2), key)
+            for key in rng.choices(keys, k=rng.randrange(12))
+        ]
+        together = sifting(known, events)
+        for key in keys:
+            alone = sifting(*([e for e in some if e.key == key] for some in (known, events)))
+            assert [changes for changes in together.changes if changes[0] == key] == alone.changes
+            assert [e for e in together.evidence if e.key == key] == list(alone.evidence)
+            assert [e for e in together.conflicts if e.key == key] == list(alone.conflicts)
+        known += together.evidence
+
+
+def test_contents_that_differ_only_in_the_time_of_day_conflict():
+    folder, first = Folder(), event("a", 1, 0, 1)
+    folder.commit([first, msgspec.structs.replace(first, instant_us=1)])
+    assert folder.result() == "CONFLICT"
 
 
 def test_a_close_at_the_threshold_raises_no_alert_and_the_next_one_below_does():

@@ -2,14 +2,17 @@
 
 import json
 import random
+import tracemalloc
 from datetime import date
 
 import pytest
 from confluent_kafka import murmur2
 
+from pipeline.worker.batch import Batch
 from schemas.decoding import Decoder
 from schemas.records import Records
 from schemas.rules import Rules, Terms
+from tests.support.events import event, line
 
 TEXTS = [
     "A",
@@ -108,3 +111,37 @@ def test_the_verdict_on_a_record_does_not_depend_on_its_neighbours(seed):
         parts = [decoder.records(records.part(start, start + size, 0)) for start in offsets[::size]]
         assert [event for found, _ in parts for event in found] == list(events)
         assert [reject for _, found in parts for reject in found] == rejects
+
+
+def test_brackets_that_never_close_get_one_detail_whatever_comes_after():
+    decoder, value = Decoder(rules()), b'{"note":' + b"[" * 400
+    assert decoder.values([value])[1][0] == decoder.values([value, b""])[1][0]
+
+
+@pytest.mark.parametrize("member", ["qty", "valid_time"])
+def test_arrays_in_place_of_a_member_do_not_pile_up_in_memory(member):
+    decoder, values = Decoder(rules()), [line(event("T", 1, 1) | {member: [[]] * 2_000})] * 100
+    tracemalloc.start()
+    try:
+        _, rejects = decoder.values(values)
+        _, peak_bytes = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert [reject.reason for reject in rejects] == ["MALFORMED"] * 100
+    assert peak_bytes < sum(map(len, values))
+
+
+def test_each_half_of_a_batch_has_its_own_records_and_keys():
+    offsets, batch = [3, 4, 6, 7, 9], Batch(0)
+    keys = [b"A\tDEPOT", None, None, b"B\tDEPOT", b"C\tDEPOT"]
+    values = [key and line(event("T", 1, 1, item=key[:1].decode())) for key in keys]
+    batch.add(Records(0, offsets, offsets, keys, values, 11), Decoder(rules(partitions=1)))
+    assert [
+        (
+            half.frontier,
+            list(half.keys),
+            [(e.offset, e.key[0]) for e in half.events()],
+            [r.offset for r in half.rejects],
+        )
+        for half in batch.halves()
+    ] == [(6, ["A\tDEPOT"], [(3, "A")], [4]), (11, ["B\tDEPOT", "C\tDEPOT"], [(7, "B"), (9, "C")], [6])]

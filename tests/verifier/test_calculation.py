@@ -65,7 +65,7 @@ def test_the_calculation_follows_the_rules_in_memory_and_in_pieces(seed, monkeyp
     if seed % 2:
         monkeypatch.setattr(spill, "MAX_ROWS_IN_MEMORY", 100)
         monkeypatch.setattr(spill, "ROWS_PER_PIECE", 150)
-        monkeypatch.setattr("verifier.calculation.BATCH_EVENTS", 1)
+        monkeypatch.setattr("verifier.calculation.BATCH_RECORDS", 1)
     listed = {"K1\tDEPOT": Terms(60, 60), "K2\tDEPOT": Terms(0, None)} if seed > 2 else {}
     ruling = Rules("test", date(1890, 1, 1), "UTC", 0, 1, Terms(100, 60), listed)
     events = list(random_events(random.Random(seed)))
