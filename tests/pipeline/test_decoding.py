@@ -70,6 +70,7 @@ def test_quantities_are_exact_or_rejected(qty, verdict):
         ("UTC", "2028-02-29 12:00:00.5-00:00", date(2028, 2, 29)),
         ("UTC", "2100-02-29T12:00:00Z", "MALFORMED"),
         ("UTC", "2026-13-01T12:00:00Z", "MALFORMED"),
+        ("UTC", "2027-00-01T12:00:00Z", "MALFORMED"),
         ("UTC", "2026-01-00T12:00:00Z", "MALFORMED"),
         ("UTC", "0000-12-31T23:00:00-02:00", "MALFORMED"),
         ("UTC", "2026-01-01T24:00:00Z", "MALFORMED"),
@@ -90,6 +91,11 @@ def test_days_end_in_the_ledgers_time_zone(timezone, valid_time, verdict):
 def test_an_event_keeps_its_instant_to_the_microsecond_and_its_place():
     found = judge(event("T", 1, 1, valid_time="2026-01-01T01:00:00.1234569+01:00", colour="red"))
     assert (found.key, found.instant_us, found.offset, found.arrived_ms) == ("PART\tDEPOT", 1767225600123456, 7, 1234)
+
+
+@pytest.mark.parametrize("valid_time", ["2026-01-01T05:45:00.25+05:45", "2025-12-31T20:30:00.250-03:30"])
+def test_short_fractions_and_the_minutes_of_an_offset_count(valid_time):
+    assert judge(event("T", 1, 1, valid_time=valid_time)).instant_us == 1767225600250000
 
 
 def test_a_cancel_ignores_its_quantity_and_time():

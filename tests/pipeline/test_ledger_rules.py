@@ -110,9 +110,9 @@ def test_order_repeats_and_batch_sizes_do_not_change_the_result(events, rng):
 def test_keys_that_share_a_batch_and_their_ids_are_sifted_as_each_is_alone():
     rng, keys, known = random.Random(1), ["A\tL", "B\tL", "C\tL", "D\tL"], []
     for step in range(100):
-        ids = [f"T{step // 5}", "plumless", "buckeroo"]
+        ids, days = [f"T{step // 5}", "plumless", "buckeroo"], [0, -30_000, None]
         events = [
-            event(rng.choice(ids), step // 3 + rng.randint(1, 2), rng.choice([0, 1, None]), rng.randrange(2), key)
+            event(rng.choice(ids), step // 3 + rng.randint(1, 2), rng.choice(days), rng.randrange(2), key)
             for key in rng.choices(keys, k=rng.randrange(12))
         ]
         together = sifting(known, events)
@@ -146,6 +146,14 @@ def test_a_conflict_is_recorded_once_at_its_first_differing_record():
     first, second, third = event("a", 1, 0, 1), event("a", 1, 0, 2), event("a", 1, None, None)
     sifted = sifting([], [first, event("a", 1, 0, 1), second, third])
     assert (list(sifted.evidence), list(sifted.conflicts)) == ([first, second, third], [second])
+    again = sifting([first, second], [second])
+    assert (list(again.evidence), list(again.conflicts), again.changes) == ([], [], [])
+
+
+def test_a_days_sum_beyond_64_bits_does_not_wrap_around():
+    folder = Folder()
+    folder.commit([event(str(number), 1, 0, HUGE) for number in range(10)])
+    assert folder.result() == "OVERFLOW"
 
 
 def test_movements_whose_ids_share_a_checksum_stay_apart():
