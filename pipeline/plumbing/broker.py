@@ -62,6 +62,10 @@ def translated() -> Iterator[None]:
         yield
     except KafkaException as error:
         raise failure(error.args[0]) from error
+    except SystemError as error:  # how Ctrl-C comes out of an admin request that was just being made
+        if isinstance(error.__cause__, KeyboardInterrupt):
+            raise error.__cause__ from None
+        raise
 
 
 class Broker:

@@ -5,6 +5,7 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from pipeline.plumbing import outbox, topics
+from pipeline.plumbing.broker import translated
 from tests.support.events import AFTER, BEFORE, CORRECTION, STORY
 from tests.support.services import eventually
 
@@ -121,3 +122,9 @@ def test_lost_output_that_was_not_applied_is_sent_again(ledger):
 def test_an_edited_manifest_stops_the_daemons(ledger):
     ledger.manifest_path.write_text(ledger.manifest_path.read_text().replace(" 60\n", " 61\n"))
     assert "rules digest" in stop_message(ledger, "worker")
+
+
+@pytest.mark.parametrize(("cause", "seen"), [(KeyboardInterrupt, KeyboardInterrupt), (ValueError, SystemError)])
+def test_ctrl_c_inside_the_kafka_client_is_still_ctrl_c(cause, seen):
+    with pytest.raises(seen), translated():
+        raise SystemError("list_offsets returned a result with an exception set") from cause()
